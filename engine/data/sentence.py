@@ -1,7 +1,14 @@
 """The records that flow from the readers to everything else."""
 
+import reprlib
 from dataclasses import dataclass
 from typing import Any
+
+MAX_ROW_BYTES = 1 << 20  # a line, or the lines of one sentence
+MAX_WORDS = 2000
+
+_QUOTE = reprlib.Repr()
+_QUOTE.maxstring = 60
 
 
 @dataclass(slots=True)
@@ -18,6 +25,7 @@ class Sentence:
     relations: list[str] | None = None
     file: str = ""
     line: int = 0
+    conllu: str | None = None  # the sentence's own lines, only for CoNLL-U input
 
     @property
     def place(self) -> str:
@@ -33,3 +41,27 @@ class Invalid:
 
 
 Row = Sentence | Invalid
+
+
+class RowError(Exception):
+    """Why a row cannot be read; the readers turn it into an `Invalid`. `offset` counts lines from the row's first."""
+
+    def __init__(self, cause: str, offset: int = 0) -> None:
+        super().__init__(cause)
+        self.offset = offset
+
+    def row(self, file: str, line: int, id: Any = None) -> Invalid:
+        # A cause may quote the input, and must still be valid JSON.
+        return Invalid(f"{file}:{line + self.offset}: {self}".encode(errors="backslashreplace").decode(), id)
+
+
+def check_length(words: int) -> None:
+    if not words:
+        raise RowError("the sentence has no words")
+    if words > MAX_WORDS:
+        raise RowError(f"{words:,} words, over the limit of {MAX_WORDS:,}; split the row into sentences")
+
+
+def quote(value: object) -> str:
+    """A piece of the input, short enough for a message."""
+    return _QUOTE.repr(value)

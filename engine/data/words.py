@@ -1,0 +1,50 @@
+"""Splitting text into words, in any script."""
+
+import re
+
+import regex
+
+Offsets = list[tuple[int, int]]
+
+_SINGLES = r"\p{Han}\p{Hiragana}\p{Katakana}ーｰ"  # each of these characters is a word
+_TEMPLATE = r"""
+      (?:https?://|www\.)[!#-;=?-~]*[A-Za-z0-9/=_#-]    # a URL, less the punctuation after it
+    | (?:UPPER\.){2,}(?!WORD)                           # U.S.
+    | WORD+(?:(?:(?<=\d)[.,:](?=\d)|['’](?![sS](?!WORD))|&)WORD+)*    # 3.5, O'Brien, AT&T
+    | ['’][sS](?!WORD)
+    | \.{2,}
+    | OTHER
+"""
+
+
+def _pattern(word: str, upper: str, other: str) -> str:
+    return _TEMPLATE.replace("WORD", word).replace("UPPER", upper).replace("OTHER", other)
+
+
+# \X keeps an emoji, or a character and its marks, together.
+_ANY = regex.compile(_pattern(rf"[\w--[{_SINGLES}]]", r"\p{Lu}", r"(?=[^\s\x1c-\x1f])\X"), regex.VERBOSE | regex.V1)
+# The same rules, twice as fast where they can be used.
+_ASCII = re.compile(_pattern(r"[A-Za-z0-9_]", "[A-Z]", r"\S"), re.VERBOSE)
+_UNSPACED = regex.compile(rf"[{_SINGLES}\u3001-\u303f\uff01-\uff0f\uff1a-\uff20]")
+
+
+def word_offsets(text: str) -> Offsets:
+    """Each word's half-open span: Han and kana one by one, other runs of letters whole, punctuation apart."""
+    return [match.span() for match in (_ASCII if text.isascii() else _ANY).finditer(text)]
+
+
+def is_unspaced(character: str) -> bool:
+    """Whether this character's script is written without spaces around it."""
+    return _UNSPACED.match(character) is not None
+
+
+def align(tokens: list[str], text: str) -> Offsets | None:
+    """Where given words lie in their text; None unless they spell it, spaces aside."""
+    offsets, end = [], 0
+    for token in tokens:
+        start = text.find(token, end)
+        if start < 0 or text[end:start].strip():
+            return None
+        end = start + len(token)
+        offsets.append((start, end))
+    return None if text[end:].strip() else offsets
