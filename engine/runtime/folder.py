@@ -1,0 +1,188 @@
+"""The run folder: manifest.json, summary.json and results/*.jsonl.
+
+Shards are committed in input order, so the results are always a prefix of the input. A commit writes the shard's file
+and then summary.json, each by an atomic rename; the summary's `rows` says how far the run has come.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import orjson
+from filelock import FileLock, Timeout
+
+from structattack.engine.errors import UserError
+
+FORMAT = 1
+MANIFEST, SUMMARY, RESULTS, LOCK = "manifest.json", "summary.json", "results", ".lock"
+PARTIAL = ".partial"
+ANEW = "Pass another --out, or --overwrite to discard the earlier results."
+
+
+def read_manifest(run: str | Path) -> dict[str, Any]:
+    path = Path(run) / MANIFEST
+    if not path.is_file():
+        raise UserError(f"{run} is not a run folder: it has no {MANIFEST}.")
+    manifest = _read_json(path)
+    if manifest.get("format") != FORMAT:
+        raise UserError(f"{path} has format {manifest.get('format')}; this structattack reads format {FORMAT}.")
+    return manifest
+
+
+def read_summary(run: str | Path) -> dict[str, Any] | None:
+    """None until the first shard is committed."""
+    path = Path(run) / SUMMARY
+    return _read_json(path) if path.is_file() else None
+
+
+def read_results(run: str | Path) -> Iterator[dict[str, Any]]:
+    """The committed result rows of a run, in input order."""
+    read_manifest(run)
+    for path in _committed(Path(run)):
+        with path.open("rb") as lines:
+            for number, line in enumerate(lines, 1):
+                try:
+                    yield orjson.loads(line)
+                except orjson.JSONDecodeError as error:
+                    raise UserError(f"{path}:{number}: {error.msg}") from None
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return orjson.loads(path.read_bytes())
+    except orjson.JSONDecodeError as error:
+        raise UserError(f"{path}:{error.lineno}: {error.msg}") from None
+
+
+def _committed(run: Path) -> list[Path]:
+    """The result files that the summary vouches for, checked to be all there."""
+    summary = read_summary(run) or {"rows": 0, "bytes": 0}
+    paths = [path for path in sorted((run / RESULTS).glob("[0-9]*.jsonl")) if path.name < _name(summary["rows"])]
+    size = sum(path.stat().st_size for path in paths)
+    if size != summary["bytes"]:
+        raise UserError(
+            f"{run / RESULTS} holds {size:,} bytes of results where {SUMMARY} records {summary['bytes']:,}: "
+            "files were removed or edited."
+        )
+    return paths
+
+
+def _name(first_row: int) -> str:
+    return f"{first_row:012d}.jsonl"
+
+
+class RunFolder:
+    """The only writer of a run folder, for as long as `open_folder` holds its lock."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def begin(self, manifest: dict[str, Any]) -> None:
+        self._write(self.path / MANIFEST, orjson.dumps({"format": FORMAT, **manifest}, option=orjson.OPT_INDENT_2))
+
+    def commit(self, first_row: int, lines: bytes, summary: dict[str, Any]) -> None:
+        self._write(self.path / RESULTS / _name(first_row), lines)
+        self.summarise(summary)
+
+    def summarise(self, summary: dict[str, Any]) -> None:
+        self._write(self.path / SUMMARY, orjson.dumps(summary, option=orjson.OPT_INDENT_2))
+
+    def _write(self, path: Path, content: bytes) -> None:
+        partial = self.path / PARTIAL
+        try:
+            path.parent.mkdir(exist_ok=True)
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+            _sync_folder(path.parent)
+        except OSError as error:
+            partial.unlink(missing_ok=True)
+            raise UserError(
+                f"Cannot write {path}: {error.strerror}. Finished rows are kept; the same command resumes."
+            ) from None
+
+
+def _sync_folder(path: Path) -> None:
+    """Make a rename durable, so that after a power cut no summary vouches for a file that is gone."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def open_folder(path: Path) -> Iterator[RunFolder]:
+    """Lock a new, empty or earlier run folder. A folder that this creates and never uses is removed again."""
+    lock = FileLock(path / LOCK, timeout=0)
+    try:
+        created = not path.exists()
+        path.mkdir(parents=True, exist_ok=True)
+        if not (path / MANIFEST).exists() and {entry.name for entry in path.iterdir()} - {LOCK, PARTIAL}:
+            raise UserError(f"{path} is neither empty nor a run folder. Pass another --out.")
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"Another run is writing to {path}. Wait for it, or pass another --out.") from None
+    except OSError as error:
+        raise UserError(f"Cannot use {path} as the run folder: {error.strerror}.") from None
+    try:
+        yield RunFolder(path)
+    finally:
+        lock.release()
+        if created and not (path / MANIFEST).exists():
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def check_resumable(run: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
+    """The summary to resume from, if any. Refuses, by name, whatever differs from the run that was begun."""
+    summary = read_summary(run) if (run / MANIFEST).exists() else None
+    if summary is None:
+        return None
+    manifest = read_manifest(run)
+    changes = list(_differences({key: manifest[key] for key in identity}, identity))
+    if changes:
+        raise UserError(f"{run} holds a different run: {'; '.join(changes[:5])}. {ANEW}")
+    try:
+        _committed(run)
+    except UserError as error:
+        raise UserError(f"{error} {ANEW}") from None
+    return summary
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    for path in old["data"] | new["data"]:
+        if path not in old["data"] or path not in new["data"]:
+            yield f"input {path} is {'new' if path in new['data'] else 'missing'}"
+        elif old["data"][path] != new["data"][path]:
+            yield f"input {path} has changed"
+    if old["data"] == new["data"] and list(old["data"]) != list(new["data"]):
+        yield "the input files are in another order"
+    before, after = _flat(old["options"]), _flat(new["options"])
+    # An option that the earlier release did not have cannot have been changed.
+    for name in before.keys() & after.keys():
+        if before[name] != after[name]:
+            yield f"--{name.replace('_', '-')} was {before[name]} and is now {after[name]}"
+    if old["victim"] != new["victim"] and before["victim"] == after["victim"]:
+        yield f"the victim {after['victim']} has changed"
+
+
+def _flat(options: dict[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in options.items():
+        flat |= _flat(value) if isinstance(value, dict) else {name: value}
+    return flat
+
+
+def discard(run: Path) -> None:
+    """Remove an earlier run's results, and nothing else that the folder holds."""
+    if (run / MANIFEST).exists():
+        read_manifest(run)  # some other program's manifest.json gives no right to delete
+        (run / SUMMARY).unlink(missing_ok=True)
+        for path in (run / RESULTS).glob("[0-9]*.jsonl"):
+            path.unlink()
