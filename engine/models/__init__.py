@@ -1,0 +1,1 @@
+"""Parsers and taggers that take words only, as plain `nn.Module`s."""
