@@ -10,7 +10,7 @@ from typing import get_args, get_type_hints
 from structattack.engine.data.chunk import Chunk
 from structattack.engine.data.column_roles import Table, find_columns
 from structattack.engine.data.fields import survey
-from structattack.engine.data.files import display, open_bytes, suffix
+from structattack.engine.data.files import COLUMN_SUFFIXES, JSON_SUFFIXES, display, open_bytes, suffix
 from structattack.engine.data.framing import line_chunks, whole_lines
 from structattack.engine.data.layouts import NOT_UTF8, JsonLayout, Layout, TextLayout, parse_json
 from structattack.engine.data.options import ReadOptions
@@ -23,8 +23,7 @@ _HEAD_BYTES = 32 << 10
 _HEAD_LINES = 20  # that are not blank; the head grows to hold them, up to _MOST_BYTES
 _MOST_BYTES = 4 * MAX_ROW_BYTES
 _FORMATS = get_args(get_type_hints(ReadOptions)["format"])
-_JSON = (".jsonl", ".ndjson", ".json")
-_COLUMNS = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes", ".bmes")
+_PARQUET = b"PAR1\x15"
 # Read as text, these would give sentences of markup and no error.
 _OTHER = (".csv", ".xml", ".html", ".xls", ".xlsx", ".docx", ".pdf", ".zip", ".tar", ".tgz", ".arrow", ".spacy", ".ann")
 _CONVERT = "convert it to JSONL, Parquet, CoNLL, CoNLL-U or plain text"
@@ -44,9 +43,11 @@ def detect(path: Path, options: ReadOptions) -> Opener:
     file = display(path)
     if options.format not in _FORMATS:
         raise UserError(f"--format {options.format!r} is not one of {', '.join(_FORMATS)}")
-    with open_bytes(path) as (_, raw), open(raw.name, "rb") as plain:
-        magic = plain.read(5)
-    if options.format == "parquet" or magic == b"PAR1\x15" or (options.format == "auto" and suffix(path) == ".parquet"):
+    with open_bytes(path) as (stream, raw):
+        magic = stream.read(5)
+        if magic == _PARQUET and stream is not raw:
+            raise UserError(f"{file}: Parquet cannot be read through a compressor; decompress the file")
+    if options.format == "parquet" or magic == _PARQUET or (options.format == "auto" and suffix(path) == ".parquet"):
         from structattack.engine.data.parquet import find_parquet, parquet_chunks
 
         reader, note = find_parquet(path, options)
@@ -83,7 +84,9 @@ def _head(path: Path) -> list[str]:
 def _layout(lines: list[str], extension: str, options: ReadOptions, file: str) -> tuple[Layout, str]:
     filled = [line.strip() for line in lines if line.strip()]
     format: str = options.format
-    if format == "auto" and (extension in _JSON or _looks_like_json(filled)):
+    if format == "auto" and (
+        extension in JSON_SUFFIXES or (extension not in COLUMN_SUFFIXES and _looks_like_json(filled))
+    ):
         format = "jsonl"
     if format == "jsonl":
         return _json_layout(filled, options, file)
@@ -92,7 +95,7 @@ def _layout(lines: list[str], extension: str, options: ReadOptions, file: str) -
         chosen = options.token_column is not None or options.tag_column is not None
         if format == "auto" and not chosen and looks_like_treebank(table):
             format = "conllu"
-        elif format == "auto" and (chosen or extension in _COLUMNS or table.looks_like_columns()):
+        elif format == "auto" and (chosen or extension in COLUMN_SUFFIXES or table.looks_like_columns()):
             format = "conll"
         if format != "auto" and not table.sentences:
             raise UserError(f"{file}: its first lines hold no words, only comments or document markers")
@@ -112,7 +115,6 @@ def _looks_like_json(lines: list[str]) -> bool:
 
 def _json_layout(lines: list[str], options: ReadOptions, file: str) -> tuple[Layout, str]:
     records = []
-    causes = []
     for line in lines:
         with suppress(RowError):
             if len(line) <= MAX_ROW_BYTES and isinstance(value := parse_json(line.encode()), dict):
@@ -122,8 +124,7 @@ def _json_layout(lines: list[str], options: ReadOptions, file: str) -> tuple[Lay
     if not records:
         if lines[0] == "{":
             raise UserError(f"{file}: its objects run over several lines; write an object a line, as with jq -c .")
-        if any(len(line) > MAX_ROW_BYTES for line in lines):
-            causes.append(f" within the limit of {MAX_ROW_BYTES:,} bytes")
-        raise UserError(f"{file}: none of its first lines is a JSON object{''.join(causes)}; {UNDERSTOOD}")
+        limit = f" within the limit of {MAX_ROW_BYTES:,} bytes" if max(map(len, lines)) > MAX_ROW_BYTES else ""
+        raise UserError(f"{file}: none of its first lines is a JSON object{limit}; {UNDERSTOOD}")
     reader = RecordReader(options)
     return JsonLayout(reader), f"JSONL, {survey(reader, records, file)}"

@@ -15,6 +15,8 @@ from typing import IO, Any
 from structattack.engine.errors import UserError
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+COLUMN_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes", ".bmes")
 # What lies beside the data in a dataset's folder.
 _NOT_DATA = re.compile(
     r"[._].*|(readme|licen[cs]e|copying|changelog|citation|notice)(\..*)?|(dataset_infos?|state)\.json"

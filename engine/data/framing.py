@@ -7,7 +7,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,7 +79,7 @@ def line_chunks(path: Path, layout: Layout, start: int) -> Iterator[tuple[LineCh
                 start += len(bounds)
 
 
-def _runs(data: bytes, layout: Layout) -> tuple[NDArray[np.int64], ...]:
+def _runs(data: bytes, layout: Layout) -> tuple[NDArray[Any], ...]:
     """Each line's first and end byte; each run's first and end line, and whether it is more than comments."""
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 10)
     begins = np.concatenate([[0], ends + 1])[:-1]

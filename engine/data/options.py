@@ -40,4 +40,5 @@ class ExportOptions:
     dedupe: bool = _option(False, "Write each sequence of words once.")
     with_originals: bool = _option(False, "Write every input sentence too, before its examples.")
     allow_predicted: bool = _option(False, "Where there is no gold, use the victim's clean prediction as labels.")
+    comments: bool = _option(False, "In CoNLL columns, put each sentence's id and provenance in comment lines.")
     overwrite: bool = _option(False, "Replace the output file if it exists.")

@@ -1,6 +1,7 @@
 """Splitting text into words, in any script."""
 
 import re
+from itertools import pairwise
 
 import regex
 
@@ -36,6 +37,12 @@ def word_offsets(text: str) -> Offsets:
 def is_unspaced(character: str) -> bool:
     """Whether this character's script is written without spaces around it."""
     return _UNSPACED.match(character) is not None
+
+
+def spell(tokens: list[str]) -> str:
+    """A text for words that came without one: a space between each two, except beside Han."""
+    gaps = ["" if is_unspaced(a[-1:]) or is_unspaced(b[:1]) else " " for a, b in pairwise(tokens)]
+    return "".join(token + gap for token, gap in zip(tokens, [*gaps, ""], strict=True))
 
 
 def align(tokens: list[str], text: str) -> Offsets | None:

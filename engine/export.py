@@ -1,0 +1,141 @@
+"""Turning a run's examples into training data."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from structattack.engine.data.detect import detect
+from structattack.engine.data.files import suffix
+from structattack.engine.data.options import ExportOptions, ReadOptions
+from structattack.engine.data.sentence import Row, Sentence
+from structattack.engine.data.source import Source, sha256
+from structattack.engine.data.treebank_edits import edit_treebank
+from structattack.engine.data.writers import Provenance, open_writer, output_format
+from structattack.engine.errors import UserError
+from structattack.engine.runtime.folder import read_manifest, read_results
+
+_DEFAULTS = ExportOptions()
+
+
+@dataclass
+class ExportCounts:
+    """Sentences written, and sentences left out by cause."""
+
+    examples: int = 0
+    originals: int = 0
+    unlabelled: int = 0  # left out: an edit broke a gold entity, or an original has no labels at all
+    predicted: int = 0  # left out: only the victim's labels, and no `allow_predicted`
+    duplicates: int = 0  # left out by `dedupe`
+
+    @property
+    def written(self) -> int:
+        return self.examples + self.originals
+
+    def __str__(self) -> str:
+        causes = {
+            "that have no right labels": self.unlabelled,
+            "with only the victim's own labels (--allow-predicted keeps them)": self.predicted,
+            "duplicates": self.duplicates,
+        }
+        left_out = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
+        originals = f" and {self.originals:,} originals" if self.originals else ""
+        return f"{self.examples:,} examples{originals}" + (f"; left out {left_out}" if left_out else "")
+
+
+def export(run: str | Path, to: str | Path, options: ExportOptions = _DEFAULTS) -> ExportCounts:
+    """Write the examples of the run folder `run` to the file `to`. On any error, `to` is left as it was."""
+    manifest, path = read_manifest(run), Path(to)
+    if os.path.realpath(path) in map(os.path.realpath, manifest["data"]):
+        raise UserError(f"{to}: is the run's input; export to another file")
+    keeps_trees = output_format(path, options) == "conllu"
+    names = manifest["options"]["attack"], (manifest["options"].get("victim") or {}).get("victim") or ""
+    counts = ExportCounts()
+    seen: set[bytes] = set()
+    with ExitStack() as stack:
+        writer = stack.enter_context(open_writer(path, options))
+        source = _treebank_source(manifest) if keeps_trees else None
+        inputs = enumerate(stack.enter_context(source)) if source else None
+        for result in read_results(run):
+            original = None
+            for sentence, provenance in _sentences(result, options.with_originals, *names):
+                if sentence.tags is None:
+                    counts.unlabelled += 1
+                elif provenance.label_source != "gold" and not options.allow_predicted:
+                    counts.predicted += 1
+                elif options.dedupe and not _is_new(sentence.tokens, seen):
+                    counts.duplicates += 1
+                else:
+                    if inputs is not None:
+                        original = original or _original(inputs, result)
+                        sentence = _with_tree(sentence, original, provenance)
+                    writer.write(sentence, provenance)
+                    counts.examples += bool(provenance.attack)
+                    counts.originals += not provenance.attack
+        if not counts.written or (counts.predicted and not counts.examples):
+            raise UserError(f"{run}: nothing to export: {counts}")
+    return counts
+
+
+def _sentences(
+    result: dict[str, Any], original: bool, attack: str, victim: str
+) -> Iterator[tuple[Sentence, Provenance]]:
+    index, id = result["index"], result.get("id")
+    source_id = id if isinstance(id, str) else "" if id is None else orjson.dumps(id).decode()
+    if original and result.get("tokens"):
+        gold = result.get("gold")
+        sentence = Sentence(result["tokens"], gold or result.get("predicted"), str(index), result.get("text"))
+        yield sentence, Provenance(index, source_id, "gold" if gold else "predicted", victim="" if gold else victim)
+    for number, example in enumerate(result["examples"], 1):
+        sentence = Sentence(example["tokens"], example.get("labels"), f"{index}-{number}", example.get("text"))
+        entity, criterion = example.get("entity") or [], example.get("criterion") or 0
+        labels_from = example.get("label_source") or ""
+        yield sentence, Provenance(index, source_id, labels_from, attack, victim, example["edits"], entity, criterion)
+
+
+def _is_new(tokens: list[str], seen: set[bytes]) -> bool:
+    before = len(seen)
+    seen.add(hashlib.blake2b(orjson.dumps(tokens), digest_size=15).digest())
+    return len(seen) > before
+
+
+def _treebank_source(manifest: dict[str, Any]) -> Source | None:
+    """The run's input, if it has trees, which results do not repeat."""
+    options = ReadOptions(**manifest["options"]["read"])
+
+    def is_treebank(path: Path) -> bool:
+        try:
+            return suffix(path) == ".conllu" or detect(path, options).format == "conllu"
+        except UserError:
+            return options.format == "conllu"
+
+    if not any(is_treebank(Path(name)) for name in manifest["data"]):
+        return None
+    for name, digest in manifest["data"].items():
+        if not os.path.isfile(name) or sha256(Path(name)) != digest:
+            raise UserError(
+                f"{name}: changed or moved since the run, and its trees are needed; restore it, or export to "
+                "another format than CoNLL-U"
+            )
+    return Source(list(manifest["data"]), options)
+
+
+def _original(inputs: Iterator[tuple[int, Row]], result: dict[str, Any]) -> Sentence:
+    row = next((row for index, row in inputs if index == result["index"]), None)
+    if not isinstance(row, Sentence) or row.tokens != result["tokens"]:
+        raise UserError(f"row {result['index']}: the input no longer reads as it did in the run; run the attack again")
+    return row
+
+
+def _with_tree(sentence: Sentence, original: Sentence, provenance: Provenance) -> Sentence:
+    if original.conllu is None:
+        return sentence
+    edited = edit_treebank(original, provenance.edits)
+    if edited.tokens != sentence.tokens:
+        raise UserError(f"row {provenance.source_index}: an example's edits do not give its words")
+    return replace(edited, tags=sentence.tags, id=sentence.id)
