@@ -15,6 +15,7 @@ from structattack.engine.errors import UserError
 _PHRASES = {"NP", "VP", "PP", "ADVP", "ADJP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"}
 _POS = re.compile(r"-?[A-Z][A-Z$|+-]*")
 _NOT_WORDS = re.compile(rf"{COMMENT}|{DOCSTART.decode()}$")
+_PHRASE = re.compile(r" |.[，。！？]")
 _HEADINGS = {*TOKENS, "form", "text"}
 
 
@@ -75,11 +76,18 @@ class Table:
             return self.regular > 0.95 and short and 1 < len(self.sentences) <= len(words) / 2
         if self.separator == "\t":
             return True
-        if any(mostly_tags(cells) and set(cells) != {"I"} for cells in map(self.column, range(self.width))):
+        if any(map(self._surely_tags, range(self.width))):
             return self.width <= 12
         last = self.column(self.width - 1)
         labelled = self.holds_pos(self.width - 1) or all(map(is_integer, last)) or 2 * last.count("O") > len(last)
-        return self.regular > 0.9 and self.width <= 5 and len(last) > 1 and labelled
+        blocks = 1 < len(self.sentences) <= len(last) / 2
+        return self.regular > 0.9 and self.width <= 5 and labelled and (blocks or "O" in last)
+
+    def _surely_tags(self, index: int) -> bool:
+        """Lines of prose, too, may start with "I" or "O", or end in "B"."""
+        cells = self.column(index)
+        sure = any(cell[:2] in ("B-", "I-", "S-") for cell in cells) or (index > 0 and "O" in cells)
+        return sure and mostly_tags(cells)
 
 
 def _names_labels(heading: str) -> bool:
@@ -101,11 +109,16 @@ def find_columns(table: Table, options: ReadOptions, file: str) -> tuple[ColumnL
             raise UserError(f"{file}: its only column cannot hold both words and tags; leave out --tag-column")
         token = next((c for c in others if not table.counts_words(c) and not table.names_sentences(c)), others[0])
         words = table.column(token)
-        if sum(" " in word.strip() for word in words) > len(words) / 2 and options.format == "auto":
+        if (
+            sum(_PHRASE.search(word.strip()) is not None for word in words) > len(words) / 2
+            and options.format == "auto"
+        ):
             raise UserError(
                 f"{file}: column {token + 1} holds phrases, not a word a line; keep only the sentences, a line "
                 "each, or convert to JSONL; --format text or --format conll reads the file as it is"
             )
+        if table.width == 1 and mostly_tags(words) and len(set(words)) > 1:
+            raise UserError(f"{file}: it holds tags but no words; each line needs a word, then its tag")
     free = [column for column in free if column != token]
     numbered = 0 in free and table.counts_words(0)
     why = "no gold (name its column with --tag-column)"

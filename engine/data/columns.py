@@ -10,7 +10,7 @@ from structattack.engine.data.sentence import MAX_WORDS, Row, RowError, Sentence
 DOCSTART = rb" *-DOCSTART-(?:[ \t][^\n]*)?"
 # "#harborfest" and "#" are words; a comment goes on after a space, or is a well-known marker.
 COMMENT = r"#+ +[^ \t\n]|#(?:begin|end) document|#[\w.]+ ?=[^\t\n]*$"
-_ID = re.compile(r"^# ?(?:sent_id|id) *= *(.*?)[ \t]*$", re.MULTILINE)
+_ID = re.compile(r"^# ?(?:sent_id|id) *= *(.*)", re.MULTILINE)
 _SPACES = re.compile(r"[ \t]+")
 
 
@@ -44,7 +44,7 @@ def split_table(text: str, separator: str, width: int) -> list[str] | None:
 
 def sentence_id(text: str) -> str | None:
     match = _ID.search(text)
-    return match[1] if match else None
+    return match[1].rstrip() if match else None
 
 
 def check_words(words: int) -> None:

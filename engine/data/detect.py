@@ -1,5 +1,6 @@
 """Telling a file's format and layout from its head."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,11 +22,13 @@ from structattack.engine.errors import UserError
 
 _HEAD_BYTES = 32 << 10
 _HEAD_LINES = 20  # that are not blank; the head grows to hold them, up to _MOST_BYTES
+_TABLE_LINES = 1500
 _MOST_BYTES = 4 * MAX_ROW_BYTES
 _FORMATS = get_args(get_type_hints(ReadOptions)["format"])
 _PARQUET = b"PAR1\x15"
 # Read as text, these would give sentences of markup and no error.
 _OTHER = (".csv", ".xml", ".html", ".xls", ".xlsx", ".docx", ".pdf", ".zip", ".tar", ".tgz", ".arrow", ".spacy", ".ann")
+_SPREADSHEET = re.compile(r'([,;]"?|\t")(O|[BIESLUM]-[\w-]+)"?$')
 _CONVERT = "convert it to JSONL, Parquet, CoNLL, CoNLL-U or plain text"
 
 
@@ -74,10 +77,10 @@ def _head(path: Path) -> list[str]:
             new = text.split("\n")[:-1]
             lines += new
             filled += sum(1 for line in new if line.strip("\x1a").strip())
-            if filled >= _HEAD_LINES or (filled and count * _HEAD_BYTES > _MOST_BYTES):
+            if filled >= _HEAD_LINES or (lines and count * _HEAD_BYTES > _MOST_BYTES):
                 break
     if not filled:
-        raise UserError(f"{display(path)}: the file is empty; in JSONL, {UNDERSTOOD}")
+        raise UserError(f"{display(path)}: the file is empty or blank; in JSONL, {UNDERSTOOD}")
     return lines
 
 
@@ -91,7 +94,13 @@ def _layout(lines: list[str], extension: str, options: ReadOptions, file: str) -
     if format == "jsonl":
         return _json_layout(filled, options, file)
     if format != "text":
-        table = Table.of([line for line in lines if len(line) <= MAX_ROW_BYTES])
+        if 2 * sum(_SPREADSHEET.search(line[-80:]) is not None for line in filled) > len(filled) and format == "auto":
+            raise UserError(
+                f"{file}: its tags are in quotes, or after commas or semicolons; save it with tabs between the "
+                "columns and no quotes"
+            )
+        first = next(i for i, line in enumerate(lines) if line.strip())
+        table = Table.of([line for line in lines[first : first + _TABLE_LINES] if len(line) <= MAX_ROW_BYTES])
         chosen = options.token_column is not None or options.tag_column is not None
         if format == "auto" and not chosen and looks_like_treebank(table):
             format = "conllu"

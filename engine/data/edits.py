@@ -45,7 +45,12 @@ def _spaces(head: str, token: str, tail: str, inserted: bool) -> tuple[str, str]
     # The word touches punctuation, as in "(Ana)" or "left.": it may go on doing so if the two do not fuse.
     before = head[-64:].rsplit(None, 1)[-1] if head[-64:].strip() and head[-1].strip() else ""
     after = tail[:64].split(None, 1)[0] if tail[:1].strip() else ""
-    for left, right in (("", ""), (" " * left_open, ""), ("", " " * right_open)):
+    choices = [(" " * left_open, ""), ("", " " * right_open)]
+    if not inserted:
+        choices.insert(0, ("", ""))
+    elif tail[:1].isalnum():
+        choices.reverse()
+    for left, right in choices:
         start = len(before + left)
         cuts = {cut for span in word_offsets(before + left + token + right + after) for cut in span}
         if {0, len(before), start, start + len(token), start + len(token + right)} <= cuts:

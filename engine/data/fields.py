@@ -4,7 +4,7 @@ from typing import Any
 
 from structattack.engine.data.annotations import unpack
 from structattack.engine.data.gold import NAME_THE_INTEGERS, mostly_tags, why_not_tags
-from structattack.engine.data.records import UNDERSTOOD, RecordReader
+from structattack.engine.data.records import UNDERSTOOD, RecordReader, lists_spans
 from structattack.engine.data.sentence import quote
 from structattack.engine.errors import UserError
 
@@ -32,17 +32,17 @@ def survey(reader: RecordReader, records: list[dict[str, Any]], file: str) -> st
         key = fields.words[0]
         raise UserError(f"{file}: {key!r} holds {quote(next(iter(values(key)), None))}; {UNDERSTOOD}")
 
-    faults = {key: _fault(reader, key, values(key), text is not None) for key in fields.tags}
-    reader.not_gold = {key for key, fault in faults.items() if fault}
-    if options.tags_field in reader.not_gold and faults[options.tags_field or ""] != NAME_THE_INTEGERS:
-        raise UserError(f"{file}: --tags-field {options.tags_field!r} {faults[options.tags_field or '']}")
-    gold = [key for key in fields.tags if key not in reader.not_gold and values(key)]
-    if any(any(values(key)) for key in gold) or not reader.not_gold:
-        gold.sort(key=lambda key: not any(values(key)))
-    else:
-        # An empty list beside an annotation that is not understood must not read as "no entities".
-        reader.not_gold.update(gold)
-        gold = []
+    found = {key: _fault(reader, key, values(key), text is not None) for key in fields.tags}
+    faults = {key: fault for key, fault in found.items() if fault}
+    if options.tags_field and faults.get(options.tags_field, NAME_THE_INTEGERS) != NAME_THE_INTEGERS:
+        raise UserError(f"{file}: --tags-field {options.tags_field!r} {faults[options.tags_field]}")
+    empty = [key for key in fields.tags if key not in faults and values(key) and not any(values(key))]
+    gold = [key for key in fields.tags if key not in faults and any(values(key))]
+    reader.not_gold = set(faults)
+    if gold or not faults:
+        gold += empty
+    else:  # an empty list beside an annotation that is not understood must not read as "no entities"
+        reader.not_gold.update(empty)
     if fields.id:
         parts.append(f"ids in {fields.id!r}")
     if gold:
@@ -50,7 +50,7 @@ def survey(reader: RecordReader, records: list[dict[str, Any]], file: str) -> st
     elif options.ignore_gold:
         parts.append("gold ignored")
     else:
-        reasons = [f"{key!r} {fault}" for key, fault in faults.items() if fault]
+        reasons = [f"{key!r} {fault}" for key, fault in faults.items()]
         parts.append(f"no gold: {reasons[0]}" if reasons else "no gold (name its field with --tags-field)")
     return ", ".join(parts)
 
@@ -62,7 +62,7 @@ def _fault(reader: RecordReader, key: str, values: list[Any], has_text: bool) ->
         return f"holds {quote(values[0])}, not a list of tags or spans"
     items = [item for value in lists for item in value]
     if not items:
-        return None
+        return None if not lists or lists_spans(key, has_text) else "is empty"
     if any(map(unpack, items)):
         return None if has_text else "holds spans, but there is no text for their offsets to count in"
     labels = [item.strip() for item in items if isinstance(item, str)]

@@ -23,7 +23,7 @@ BLOCK_BYTES = 2 << 20
 def whole_lines(stream: IO[bytes], size: int) -> Iterator[tuple[bytes, bool]]:
     """Blocks of lines that end in LF and have no BOM, and whether each is the last. Overlong lines are cut."""
     rest = held = b""
-    last = False
+    last = cutting = False
     while not last:
         block = stream.read(size)
         last = len(block) < size
@@ -33,13 +33,18 @@ def whole_lines(stream: IO[bytes], size: int) -> Iterator[tuple[bytes, bool]]:
                 keep = len(block) - min(2, len(block) - len(block.rstrip(b"\r")))
                 block, held = block[:keep], block[keep:]
             block = block.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if cutting:
+            cutting = b"\n" not in block
+            block = b"" if cutting else block[block.index(b"\n") :]
         block = rest + block
         if last and block and not block.endswith(b"\n"):
             block += b"\n"
         cut = block.rfind(b"\n") + 1
         block, rest = block[:cut], block[cut:]
-        if len(rest) > MAX_ROW_BYTES + 8:
-            rest = rest[: MAX_ROW_BYTES + 7] + b"?"  # still over the limit, and never blank
+        if len(rest) > MAX_ROW_BYTES + 8 and not cutting:
+            # What is kept is over the limit even without a BOM, ends at a whole character, and is never blank.
+            cut = next((i for i in range(MAX_ROW_BYTES + 4, MAX_ROW_BYTES + 8) if rest[i] & 0xC0 != 0x80), -1)
+            rest, cutting = rest[:cut] + b"?", True
         if b"\xef" in block:  # joined files have a BOM at each seam
             block = block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
         yield block, last

@@ -43,7 +43,8 @@ class RecordReader:
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
         self.gold = GoldReader(options)
-        self.not_gold: set[str] = set()  # fields with a usual name that hold something else in this file
+        # The fields with a usual name that hold something else in this file; None for rows that come from no file.
+        self.not_gold: set[str] | None = None
         self.names: dict[str, list[str]] = {}  # the file's own names for integer labels, by field
         self._fields: dict[tuple[str, ...], Fields] = {}
 
@@ -63,7 +64,7 @@ class RecordReader:
         return Fields(
             words=tokens if options.tokens_field else tokens + text,
             text=text,
-            tags=tuple(key for key in tags if key not in self.not_gold),
+            tags=tuple(key for key in tags if key not in (self.not_gold or ())),
             pos=next(iter(find(None, POS)), None),
             id=next(iter(find(options.id_field, ID)), None),
         )
@@ -118,21 +119,18 @@ class RecordReader:
         for key in fields.tags:
             values = record[key]
             if type(values) is not list:
-                if values is None:
+                if values is None or (self.not_gold is None and not key.endswith("tags")):
                     continue
                 raise RowError(f"{key} is {quote(values)}, not a list of tags or spans")
-            if not values:
-                # No spans is an annotation too, unless another field has more to say.
-                if sentence.text is None and key not in TAGS[-2:] and _text(record, fields) is None:
-                    self.gold.read(values, len(sentence.tokens))
-                empty = True
+            if not values and lists_spans(key, _text(record, fields) is not None):
+                empty = True  # no spans is an annotation too, unless another field has more to say
                 continue
-            first = type(values[0])
+            first = type(values[0]) if values else str
             if first is dict or first is list or first is tuple:
                 return self._add_spans(sentence, values, _text(record, fields))
             if first is int and not self.gold.names and key not in self.names:
                 continue
-            if sentence.text is not None:
+            if sentence.text is not None and not any(type(record[words]) is list for words in fields.words):
                 _split_like_tags(sentence, sentence.text, len(values))
             sentence.tags = self.gold.read(values, len(sentence.tokens), self.names.get(key))
             return None
@@ -158,6 +156,11 @@ class RecordReader:
         if names and kinds == {int} and min(values) >= 0 and max(values) < len(names):
             return [names[value] for value in values]
         return values if kinds == {str} else None
+
+
+def lists_spans(key: str, has_text: bool) -> bool:
+    """Whether an empty list in this field means "no entities", as opposed to missing tags."""
+    return has_text and not key.lower().endswith("tags")
 
 
 def from_text(text: str) -> Sentence:

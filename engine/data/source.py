@@ -39,6 +39,7 @@ class Source:
         self._block: _Block | None = None
         self._used = 0  # rows of `_block` that were handed out or skipped
         self._ended = False
+        self._error: UserError | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -87,7 +88,13 @@ class Source:
     def _current(self) -> _Block | None:
         """The block with the next row."""
         if self._block is None or self._used == len(self._block.chunk):
-            self._block, self._used = next(self._blocks, None), 0
+            if self._error:  # a generator that has raised would look as if it had ended
+                raise self._error
+            try:
+                self._block, self._used = next(self._blocks, None), 0
+            except UserError as error:
+                self._error = error
+                raise
             self._ended = self._block is None
         return self._block
 
