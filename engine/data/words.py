@@ -10,7 +10,7 @@ Offsets = list[tuple[int, int]]
 _SINGLES = r"\p{Han}\p{Hiragana}\p{Katakana}ーｰ"  # each of these characters is a word
 _TEMPLATE = r"""
       (?:https?://|www\.)[!#-;=?-~]*[A-Za-z0-9/=_#-]    # a URL, less the punctuation after it
-    | (?:UPPER\.){2,}(?!WORD)                           # U.S.
+    | (?:[A-Z]\.){2,}(?!WORD)                           # U.S.
     | WORD+(?:(?:(?<=\d)[.,:](?=\d)|['’](?![sS](?!WORD))|&)WORD+)*    # 3.5, O'Brien, AT&T
     | ['’][sS](?!WORD)
     | \.{2,}
@@ -18,20 +18,24 @@ _TEMPLATE = r"""
 """
 
 
-def _pattern(word: str, upper: str, other: str) -> str:
-    return _TEMPLATE.replace("WORD", word).replace("UPPER", upper).replace("OTHER", other)
+def _pattern(word: str, other: str) -> str:
+    return _TEMPLATE.replace("WORD", word).replace("OTHER", other)
 
 
 # \X keeps an emoji, or a character and its marks, together.
-_ANY = regex.compile(_pattern(rf"[\w--[{_SINGLES}]]", r"\p{Lu}", r"(?=[^\s\x1c-\x1f])\X"), regex.VERBOSE | regex.V1)
-# The same rules, twice as fast where they can be used.
-_ASCII = re.compile(_pattern(r"[A-Za-z0-9_]", "[A-Z]", r"\S"), re.VERBOSE)
+_ANY = regex.compile(_pattern(rf"[\w--[{_SINGLES}]]", r"(?=[^\s\x1c-\x1f])\X"), regex.VERBOSE | regex.V1)
+# The same rules, several times as fast, for text of only the commonest Latin, Cyrillic, Han and kana characters.
+_LETTERS = "A-Za-z0-9_À-ÖØ-öø-ɏЀ-ҁ"
+_ALONE = "\u4e00-\u9fffぁ-ゖァ-ヺー、。〈-】！（），：；？"
+_COMMON = re.compile(f"[{_ALONE}]|" + _pattern(f"[{_LETTERS}]", r"\S"), re.VERBOSE)
+_RARE = re.compile(f"[^\0-\x7f{_LETTERS}{_ALONE}–—‘’“”„«»…·£€]")
 _UNSPACED = regex.compile(rf"[{_SINGLES}\u3001-\u303f\uff01-\uff0f\uff1a-\uff20]")
 
 
 def word_offsets(text: str) -> Offsets:
     """Each word's half-open span: Han and kana one by one, other runs of letters whole, punctuation apart."""
-    return [match.span() for match in (_ASCII if text.isascii() else _ANY).finditer(text)]
+    pattern = _COMMON if text.isascii() or not _RARE.search(text) else _ANY
+    return [match.span() for match in pattern.finditer(text)]
 
 
 def is_unspaced(character: str) -> bool:

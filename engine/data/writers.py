@@ -30,7 +30,8 @@ _NO_CELL = re.compile(r"\A\Z|[\x00-\x1f\x85\u2028\u2029]|\A[\s\ufeff]|\s\Z")
 _NO_FIRST_CELL = re.compile(rf"{_NO_CELL.pattern}|\A(?:-DOCSTART-(?: |\Z)|#+ |#(?:begin|end) document)")
 _NO_FORM = re.compile(rf"{_NO_CELL.pattern}|\s\s")
 _NO_MISC = re.compile(rf"{_NO_CELL.pattern}|[|=]")
-_GROUP_ROWS = 8192
+# Records become Arrow arrays early, since many live lists slow the garbage collector; row groups stay large.
+_BATCH_ROWS, _GROUP_BATCHES = 256, 64
 
 
 @dataclass(slots=True)
@@ -97,22 +98,27 @@ class ParquetWriter(Writer):
         kinds |= {"edits": pa.list_(edit), "entity": pa.list_(number)}
         schema = pa.schema({name: kinds.get(name, text) for name in _record(Sentence([]), [], Provenance(0))})
         self._file = pq.ParquetWriter(out, schema)
-        self._table = lambda records: pa.Table.from_pylist(records, schema)
+        self._batch = lambda records: pa.RecordBatch.from_pylist(records, schema)
+        self._table = pa.Table.from_batches
+        self._batches: list[Any] = []
         self._records: list[dict[str, Any]] = []
 
     def _write(self, sentence: Sentence, tags: list[str], provenance: Provenance) -> None:
         self._records.append(_record(sentence, tags, provenance))
-        if len(self._records) == _GROUP_ROWS:
-            self._flush()
+        if len(self._records) == _BATCH_ROWS:
+            self._flush(_GROUP_BATCHES)
 
-    def _flush(self) -> None:
+    def _flush(self, least: int) -> None:
         records, self._records = self._records, []
         if records:
-            self._file.write_table(self._table(records))
+            self._batches.append(self._batch(records))
+        if len(self._batches) >= least:
+            batches, self._batches = self._batches, []
+            self._file.write_table(self._table(batches))
 
     def close(self) -> None:
         with self._file:
-            self._flush()
+            self._flush(1)
 
 
 class ColumnWriter(Writer):

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from structattack.engine.data import words
@@ -26,8 +26,12 @@ def test_words(text, expected):
     assert split(text) == expected.split()
 
 
-@given(st.text(st.sampled_from("aAsS1 .,:'&-_/\t\x1c\x00w")))
-def test_the_ascii_pattern_equals_the_general_one(text):
+COMMON = [chr(code) for code in range(0x10000) if not words._RARE.match(chr(code))]
+
+
+@example("".join(f"a{character}a{character}{character} " for character in COMMON))
+@given(st.text(st.sampled_from("aAsS1 .,:'’&-_/\t\x1c\x00wé林。")))
+def test_the_fast_pattern_equals_the_general_one(text):
     assert word_offsets(text) == [match.span() for match in words._ANY.finditer(text)]
 
 

@@ -64,3 +64,9 @@ def test_unusable_names(tmp_path, name, cause):
     (tmp_path / "f").touch()
     with pytest.raises(UserError, match=cause):
         write(tmp_path / name, [])
+
+
+def test_parquet_keeps_every_row_across_row_groups(tmp_path):
+    rows = [([str(i)], ["O"]) for i in range(17_000)]
+    write(tmp_path / "a.parquet", rows)
+    assert [(row.tokens, row.tags) for row in Source([tmp_path / "a.parquet"])] == rows
