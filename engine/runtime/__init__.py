@@ -1,0 +1,1 @@
+"""Scheduling, shards, the run folder and Ray."""

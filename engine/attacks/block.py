@@ -1,0 +1,105 @@
+"""A block of sentences with their clean predictions, and the protocol of an attack on it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from structattack.engine.attacks.requests import Encode, Search, Tag
+from structattack.engine.attacks.results import Example, Result, invalid_result, new_result
+from structattack.engine.data.sentence import Invalid, Row, Sentence
+from structattack.engine.victims.protocol import Plain, Pool, Reply, Splices, Victim, ranges
+
+BREATH = 512  # rows of host work between two chances to feed the device
+# Two fp32 forms of a model differ by about 1e-5. An example that rests on less than this might not replay.
+TIE = 1e-4
+NOT_FINITE = "the victim's output is not finite"
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    sentences: list[Sentence]
+    results: list[Result]  # one a sentence, for the attack to fill in
+    live: np.ndarray  # the sentences that have a clean prediction
+    pool: Pool
+    clean: np.ndarray  # [pool words]: IOB2 codes; O for the mask words and the other sentences
+    names: list[str]  # of those codes
+    appetite: int  # the fewest pieces that are worth a request
+
+    def tags(self, reply: Reply, at: int, words: int) -> list[str]:
+        names = self.names
+        return [names[code] for code in reply.tags[at : at + words].tolist()]
+
+    def give_up(self, sentence: int, cause: str) -> None:
+        """A row that cannot be attacked further. It keeps the examples that it has."""
+        result = self.results[sentence]
+        if not result["examples"]:
+            result["status"], result["reason"] = "invalid", f"{self.sentences[sentence].place}: {cause}"
+
+    def too_long(self, sentence: int, cause: str) -> None:
+        result = self.results[sentence]
+        result["status"], result["reason"] = "too_long", f"{self.sentences[sentence].place}: {cause}"
+
+
+class Attack(Protocol):
+    needs: Mapping[str, frozenset[str]]  # for each model, the kinds of answer
+
+    def search(self, block: Block) -> Search[None]:
+        """Give each live sentence's result its status, queries and examples."""
+
+    def fault(self, result: Result, example: Example, victim: Plain) -> str | None:
+        """Why an example, whose tags have replayed, is no success; None if it is one."""
+
+
+def attack_rows(rows: Iterable[Row], start: int, victim: Victim, attack: Attack | None) -> Search[list[Result]]:
+    """One result for each row. With no attack, the results hold just the clean predictions."""
+    results: list[Result] = []
+    sentences: list[Sentence] = []
+    own: list[Result] = []
+    for index, row in enumerate(rows, start):
+        if isinstance(row, Invalid):
+            results.append(invalid_result(index, row.id, row.reason))
+        else:
+            sentences.append(row)
+            own.append(new_result(index, row))
+            results.append(own[-1])
+        if index % BREATH == 0:
+            yield None
+    if sentences:
+        block = yield from _predict(sentences, own, victim)
+        if attack and len(block.live):
+            yield from attack.search(block)
+    return results
+
+
+def _predict(sentences: list[Sentence], results: list[Result], victim: Victim) -> Search[Block]:
+    pool: Pool = yield Encode([sentence.tokens for sentence in sentences])
+    starts, counts = pool.bounds[:-1], np.diff(pool.bounds)
+    pieces = pool.pieces(starts, counts)
+    live = np.flatnonzero(pieces <= pool.limit)
+    clean = np.zeros(len(pool.word_ids), np.int16)
+    broken = live[:0]
+    if len(live):
+        reply: Reply = yield Tag(Splices.whole("clean", pool, live, judged=True))
+        broken, live = live[reply.broken], live[~reply.broken]
+        clean[ranges(starts[live], counts[live])] = reply.tags[ranges(reply.at[~reply.broken], counts[live])]
+
+    block = Block(sentences, results, live, pool, clean, victim.tagset.names, victim.appetite)
+    for sentence in np.flatnonzero(pieces > pool.limit).tolist():
+        block.too_long(sentence, f"{pieces[sentence]:,} tokens, and the victim takes {pool.limit:,}")
+        results[sentence]["queries"] = 0
+    for sentence in broken.tolist():
+        block.give_up(sentence, NOT_FINITE)
+    predicted, bounds = np.array(block.names, object)[clean].tolist(), pool.bounds.tolist()
+    for sentence in live.tolist():
+        results[sentence]["predicted"] = predicted[bounds[sentence] : bounds[sentence + 1]]
+    return block
+
+
+def row_seeds(seed: int, indices: np.ndarray) -> np.ndarray:
+    """A well-mixed 64-bit number for each row (SplitMix64), from the run's seed and the row's index alone."""
+    x = (indices.astype(np.uint64) + np.uint64((seed << 40) + 1 & (1 << 64) - 1)) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ x >> np.uint64(31)

@@ -1,0 +1,132 @@
+"""Load a transformers token classifier as it is: stock modules, fp32, every weight accounted for."""
+
+import copy
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from structattack.engine.errors import UserError
+from structattack.engine.victims.families import padding_offset
+from structattack.engine.victims.locate import Location
+from structattack.engine.victims.neural import Runner
+from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.vocabulary import Vocabulary, read_vocabulary
+from structattack.kernels.splice import Batch, pad
+
+# Left over from pretraining; no token classifier uses them.
+_IDLE_WEIGHTS = re.compile(r"pooler\.|position_ids$|^(cls|lm_head|lm_predictions|mask_predictions|vocab_\w+)\.")
+STRETCH = 1.25
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Any
+    vocabulary: Vocabulary
+
+    @torch.inference_mode()
+    def forward(self, inputs: dict[str, list[int]]) -> Tensor:
+        tensors = {name: torch.tensor([values], device=self.model.device) for name, values in inputs.items()}
+        return self.model(**tensors).logits[0]
+
+
+def padded_runner(model: Any, pad_id: int | None, name: str) -> Runner:
+    def logits(batch: Batch) -> Tensor:
+        ids, mask, read = pad(batch, pad_id or 0, int(batch.lengths[-1]))
+        return model(input_ids=ids, attention_mask=mask).logits.flatten(0, 1).index_select(0, read).float()
+
+    return Runner(name, logits, stretch=STRETCH)
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """What its load report says is checked here and turned into errors."""
+    from transformers.utils import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_tokenizer(name: str, revision: str | None, options: VictimOptions) -> Any:
+    from transformers import AutoTokenizer
+
+    if options.tokenizer:
+        name, revision = options.tokenizer, None
+    try:
+        with quiet_transformers():
+            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=options.trust_model)
+    except Exception as error:
+        raise UserError(f"Cannot load a tokenizer from {name}: {_cause(error)} Name one with --tokenizer.") from None
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # what transformers builds when the files are missing
+        raise UserError(f"{name} has no tokenizer files. Name the tokenizer with --tokenizer.")
+    return tokenizer
+
+
+def load_checkpoint(location: Location, options: VictimOptions) -> Checkpoint:
+    from transformers import AutoModelForTokenClassification
+
+    try:
+        with quiet_transformers():
+            model, report = AutoModelForTokenClassification.from_pretrained(
+                location.name,
+                revision=location.revision,
+                dtype=torch.float32,
+                trust_remote_code=options.trust_model,
+                weights_only=not options.trust_model,
+                output_loading_info=True,
+            )
+    except Exception as error:
+        needs_trust = not options.trust_model and re.search("custom code|weights.only", str(error), re.IGNORECASE)
+        cause = "it needs its own code or an unsafe pickle. If you trust it, pass --trust-model."
+        raise UserError(f"Cannot load {location.name}: {cause if needs_trust else _cause(error)}") from None
+    _check_weights(location.name, report)
+    return _checkpoint(model, load_tokenizer(location.name, location.revision, options), options)
+
+
+def adopt_checkpoint(model: Any, tokenizer: Any, options: VictimOptions) -> Checkpoint:
+    """Work on copies, so that the caller's model keeps its mode, device and precision."""
+    own = load_tokenizer(model.name_or_path, None, options) if tokenizer is None else copy.deepcopy(tokenizer)
+    return _checkpoint(copy.deepcopy(model).float().requires_grad_(False), own, options)
+
+
+def stated_labels(id2label: dict[Any, str] | None) -> list[str] | None:
+    return [id2label[key] for key in sorted(id2label, key=int)] if id2label else None
+
+
+def _checkpoint(model: Any, tokenizer: Any, options: VictimOptions) -> Checkpoint:
+    limit = getattr(model.config, "max_position_embeddings", None)
+    offset = padding_offset(model)
+    if limit and offset is not None:
+        limit -= offset + 1
+    rows = getattr(model.config, "vocab_size", None)
+    if rows and len(tokenizer) > rows:
+        raise UserError(f"The tokenizer has {len(tokenizer):,} tokens and {options.victim} embeds only {rows:,}.")
+    labels = stated_labels(model.config.id2label)
+    return Checkpoint(model.eval(), read_vocabulary(tokenizer, labels, limit if limit and limit > 0 else None, options))
+
+
+def _check_weights(name: str, report: dict[str, Any]) -> None:
+    custom = "To attack a model with a head of its own, wrap it in a function and pass --victim module:object."
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(f"{name} is not a trained token classifier: it lacks {_some(missing)}. {custom}")
+    if unused := sorted(key for key in report["unexpected_keys"] if not _IDLE_WEIGHTS.search(key)):
+        raise UserError(f"{name} has weights that the stock classifier would ignore: {_some(unused)}. {custom}")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+
+
+def _cause(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".") + "."

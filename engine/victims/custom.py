@@ -1,0 +1,117 @@
+"""A victim that reads words: a Python callable or a spaCy pipeline.
+
+Nothing is known of how it batches, so its answer for a sentence alone is the truth and its answer in a batch the screen.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import torch
+
+from structattack.engine.data.schemes import from_spans, to_iob2
+from structattack.engine.errors import UserError
+from structattack.engine.victims.answering import Table, download, verdicts
+from structattack.engine.victims.lexicon import number, pool_words
+from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.protocol import Launch, Plain, Pool, Splices, offsets, ranges
+from structattack.engine.victims.screen import Screen
+from structattack.engine.victims.tagset import TagSet
+from structattack.kernels.splice import select_words
+
+Tagger = Callable[[list[list[str]]], Sequence[Sequence[str]]]
+
+_MASK = "[MASK]"
+_BATCH_WORDS = 2048
+_CPU = torch.device("cpu")
+
+
+def call(tagger: Tagger, sentences: list[list[str]]) -> list[list[str]]:
+    """The tagger's answer, checked to have one tag for each word."""
+    lengths = list(map(len, sentences))
+    answer = [list(tags) for tags in tagger(sentences)]
+    if len(answer) != len(lengths):
+        raise ValueError(f"it gave {len(answer)} lists of tags for {len(lengths)} sentences")
+    for tags, length in zip(answer, lengths, strict=True):
+        if len(tags) != length:
+            raise ValueError(f"it gave {len(tags)} tags for {length} words")
+    return answer
+
+
+def plain_tagger(tagger: Tagger, options: VictimOptions) -> Plain:
+    def predict(words: list[str]) -> list[str] | None:
+        too_long = options.max_length and len(words) > options.max_length
+        return None if too_long else to_iob2(call(tagger, [list(words)])[0])
+
+    return Plain(predict, options.mask_token or _MASK)
+
+
+class CallableVictim:
+    gives = frozenset({"tags"})
+    appetite, depth = 64, 1
+
+    def __init__(self, tagger: Tagger, options: VictimOptions) -> None:
+        self.tagset = TagSet(["O"])
+        self.mask_word = options.mask_token or _MASK
+        self.tokens: dict[str, int] = Counter()
+        self.screen: Screen | None = None
+        if options.precision == "auto":
+            self.screen = Screen("batched", band=0.0, confirms_hits=True, cost=0.05, audit_share=0.01, safety=2.0)
+        self._tagger, self._limit = tagger, options.max_length or 1 << 30
+        self._batch_words = options.batch_tokens or _BATCH_WORDS
+        self._labels = {"O": 0}
+
+    def describe(self) -> dict[str, Any]:
+        return {"device": "the callable's own", "path": "callable, one sentence a call"}
+
+    def encode(self, sentences: list[list[str]]) -> Pool:
+        words, bounds = pool_words(sentences, self.mask_word)
+        return Pool(bounds, number(words, {}), np.arange(len(words) + 1), self._limit, np.array(words, object))
+
+    def launch(self, splices: Splices, exact: bool) -> Launch:
+        words = splices.pool.encoded[ranges(splices.starts.ravel(), splices.counts.ravel())].tolist()
+        bounds = offsets(splices.counts.sum(1))
+        sentences = [words[low:high] for low, high in pairwise(bounds.tolist())]
+        size = 1 if exact else max(1, self._batch_words * len(sentences) // len(words))
+        answers = [call(self._tagger, sentences[i : i + size]) for i in range(0, len(sentences), size)]
+        self.tokens["exact" if exact else "screen"] += len(words)
+
+        flat = list(chain.from_iterable(chain.from_iterable(answers)))
+        for label in sorted(set(flat).difference(self._labels), key=str):
+            self._labels[label] = self.tagset.add(label)
+        labels = np.fromiter(map(self._labels.__getitem__, flat), np.int64, len(flat))
+        labels = labels[ranges(bounds[:-1] + splices.window[:, 0], splices.words)]
+
+        rows = np.arange(len(splices))
+        table = Table.of(splices, rows, _CPU)
+        wanted = select_words(table.starts, table.counts, table.window, len(labels))
+        sure = torch.full((len(labels),), torch.inf)
+        expected = torch.from_numpy(splices.expected)
+        judged = verdicts(torch.from_numpy(labels), sure, wanted, table, expected, self.tagset.scheme(_CPU))
+        return download([judged], splices, rows, exact)
+
+
+def load_spacy(name: str, on_gpu: bool) -> Tagger:
+    try:
+        import spacy
+    except ImportError:
+        raise UserError('spaCy victims need the extra: pip install ".[spacy]"') from None
+    try:
+        if on_gpu:
+            spacy.require_gpu()
+        return spacy_tagger(spacy.load(name))
+    except (OSError, ValueError, ImportError) as error:
+        raise UserError(f"Cannot load the spaCy pipeline {name}: {error}") from None
+
+
+def spacy_tagger(nlp: Any) -> Tagger:
+    """The whole pipeline runs on the given words, since sentence boundaries and rules bear on its entities."""
+    from spacy.tokens import Doc
+
+    def tag(sentences: list[list[str]]) -> list[list[str]]:
+        docs = (Doc(nlp.vocab, [word or "\u200b" for word in words]) for words in sentences)  # it refuses ""
+        return [from_spans([(e.start, e.end, e.label_) for e in doc.ents], len(doc)) for doc in nlp.pipe(docs)]
+
+    return tag

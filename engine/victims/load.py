@@ -1,0 +1,104 @@
+"""From a name or a loaded model to a checked victim, or to its plain twin."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from structattack.engine.errors import UserError
+from structattack.engine.victims import paths
+from structattack.engine.victims.checkpoint import adopt_checkpoint, load_checkpoint
+from structattack.engine.victims.custom import CallableVictim, Tagger, load_spacy, plain_tagger, spacy_tagger
+from structattack.engine.victims.graph import load_graph
+from structattack.engine.victims.locate import Location, import_object, keep_private
+from structattack.engine.victims.neural import NeuralVictim
+from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.protocol import Plain, Victim
+from structattack.engine.victims.sample import BUILT_IN
+
+
+def pick_device(options: VictimOptions) -> torch.device:
+    if options.device == "cuda" and not torch.cuda.is_available():
+        raise UserError("There is no GPU that torch can use. Pass --device cpu, or --workers N for CPU workers.")
+    on_gpu = options.device != "cpu" and torch.cuda.is_available()
+    return torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
+
+
+def load_victim(location: Location, options: VictimOptions, sample: paths.Sample) -> Victim:
+    keep_private()
+    device = pick_device(options)
+    if location.kind in ("spacy", "object"):
+        return adopt_victim(_load_object(location, options), None, options, sample)
+    if location.kind == "onnx":
+        return _as_asked(paths.from_graph(*load_graph(location.name, options, device), options, device, sample), options)
+    checkpoint = load_checkpoint(location, options)
+    if options.backend == "onnx":
+        return _as_asked(paths.from_export(checkpoint, location.fingerprint, options, device, sample), options)
+    return _as_asked(paths.from_checkpoint(checkpoint, options, device, sample), options)
+
+
+def adopt_victim(model: Any, tokenizer: Any, options: VictimOptions, sample: paths.Sample) -> Victim:
+    """`model` is a transformers model or pipeline, a spaCy pipeline, a callable, or a victim already."""
+    keep_private()
+    if isinstance(model, NeuralVictim | CallableVictim):
+        return model
+    if options.backend == "onnx":
+        raise UserError("--backend onnx exports a transformers model from the Hub or a folder, and this is neither.")
+    model, tokenizer = _unwrapped(model, tokenizer)
+    if _is_transformer(model):
+        checkpoint = adopt_checkpoint(model, tokenizer, options)
+        return _as_asked(paths.from_checkpoint(checkpoint, options, pick_device(options), sample), options)
+    return _as_asked(CallableVictim(_checked_tagger(model, options), options), options)
+
+
+def load_plain(location: Location, options: VictimOptions) -> Plain:
+    keep_private()
+    device = pick_device(options)
+    if location.kind == "onnx":
+        graph, vocabulary = load_graph(location.name, options, device)
+        return vocabulary.plain(graph.forward)
+    if location.kind in ("spacy", "object"):
+        model, tokenizer = _unwrapped(_load_object(location, options), None)
+        if not _is_transformer(model):
+            return plain_tagger(_checked_tagger(model, options), options)
+        checkpoint = adopt_checkpoint(model, tokenizer, options)
+    else:
+        checkpoint = load_checkpoint(location, options)
+    checkpoint.model.to(device)
+    return checkpoint.vocabulary.plain(checkpoint.forward)
+
+
+def _load_object(location: Location, options: VictimOptions) -> Any:
+    if location.kind == "spacy":
+        return load_spacy(location.name, on_gpu=options.device == "cuda")
+    return import_object(location.name, location.directory)
+
+
+def _is_transformer(model: Any) -> bool:
+    return isinstance(model, torch.nn.Module) and hasattr(getattr(model, "config", None), "id2label")
+
+
+def _unwrapped(model: Any, tokenizer: Any) -> tuple[Any, Any]:
+    if type(model).__module__.startswith("transformers.pipelines"):
+        return model.model, model.tokenizer if tokenizer is None else tokenizer
+    return (spacy_tagger(model) if type(model).__module__.startswith("spacy.") else model), tokenizer
+
+
+def _checked_tagger(tagger: Tagger, options: VictimOptions) -> Tagger:
+    try:
+        plain_tagger(tagger, replace(options, max_length=None)).predict(BUILT_IN[0])
+    except Exception as error:
+        raise UserError(
+            f"{options.victim} must take a list of word lists and return a list of entity tags for each, but on a "
+            f"first sentence: {type(error).__name__}: {error}"
+        ) from error
+    return tagger
+
+
+def _as_asked(victim: Victim, options: VictimOptions) -> Victim:
+    if options.precision in ("int8", "fp16") and (victim.screen is None or victim.screen.name != options.precision):
+        raise UserError(
+            f"--precision {options.precision} is not possible for {options.victim} here: int8 needs a CPU with VNNI "
+            "and a BERT-like model on --backend torch; fp16 needs a GPU and a model that does not overflow."
+        )
+    return victim

@@ -1,0 +1,126 @@
+"""A victim that reads token ids: the packed encoder, a stock transformers module or an ONNX graph."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from structattack.engine.victims.answering import Table, download, upload, verdicts
+from structattack.engine.victims.lexicon import Lexicon, pool_words
+from structattack.engine.victims.protocol import Launch, Pool, Splices, offsets
+from structattack.engine.victims.screen import Screen
+from structattack.engine.victims.tagset import TagSet
+from structattack.engine.victims.vocabulary import Vocabulary
+from structattack.kernels.judge import best_labels
+from structattack.kernels.splice import Batch, Pieces, Words, pack, select_words
+
+_CPU_BATCH = 1024  # tokens; the widest activations then stay in the cache
+_GPU_BYTES_A_TOKEN = 640_000  # of the card's memory: 131,072 tokens on 80 GB, and far more than they need
+
+
+@dataclass(frozen=True)
+class Runner:
+    name: str
+    logits: Callable[[Batch], Tensor]  # fp32 [words, labels]
+    most_rows: int | None = None  # in a batch
+    stretch: float | None = None  # for a model that pads: a batch's longest row over its shortest, at most
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's allocator has its own exception; those of the CPU and of ONNX Runtime say it in words."""
+    said = any(words in str(error) for words in ("can't allocate memory", "Failed to allocate memory", "bad_alloc"))
+    return said or isinstance(error, MemoryError | torch.OutOfMemoryError)
+
+
+class NeuralVictim:
+    gives = frozenset({"tags"})
+
+    def __init__(self, vocabulary: Vocabulary, exact: Runner, device: torch.device, batch_tokens: int | None) -> None:
+        self.tagset = TagSet(vocabulary.labels)
+        self.mask_word = vocabulary.mask_word
+        self.exact, self.fast, self.device = exact, exact, device
+        self.screen: Screen | None = None
+        self.tokens: dict[str, int] = Counter()
+        self._lexicon = Lexicon(vocabulary.tokenizer)
+        self._specials = len(self._lexicon.opening) + len(self._lexicon.closing)
+        self._limit = vocabulary.max_length - self._specials
+        self._scheme = self.tagset.scheme(device)
+        if device.type == "cuda":
+            self.appetite, self.depth = 8192, 3
+            room = torch.cuda.get_device_properties(device).total_memory // _GPU_BYTES_A_TOKEN
+            self.batch_tokens = batch_tokens or min(room, 1 << 17)
+        else:
+            self.appetite, self.depth, self.batch_tokens = 96, 1, batch_tokens or _CPU_BATCH
+
+    def describe(self) -> dict[str, Any]:
+        gpu = torch.cuda.get_device_properties(self.device) if self.device.type == "cuda" else None
+        return {
+            "device": f"{gpu.name} ({gpu.uuid})" if gpu else f"cpu ({torch.get_num_threads()} threads)",
+            "path": self.exact.name,
+            "batch_tokens": self.batch_tokens,
+        }
+
+    def encode(self, sentences: list[list[str]]) -> Pool:
+        words, bounds = pool_words(sentences, self.mask_word)
+        numbers, ids, first = self._lexicon.encode(words)
+        specials = len(self._lexicon.opening), len(self._lexicon.closing)
+        pieces = Pieces(upload(ids, self.device).long(), upload(first, self.device), *specials)
+        return Pool(bounds, numbers, first, self._limit, pieces)
+
+    @torch.inference_mode()
+    def launch(self, splices: Splices, exact: bool) -> Launch:
+        runner = self.exact if exact else self.fast
+        expected = upload(splices.expected, self.device)
+
+        def step(table: Table, words: Words, batch: Batch) -> tuple[Tensor, ...]:
+            labels, margins = best_labels(runner.logits(batch))
+            self.tokens["exact" if exact else "screen"] += len(batch.ids)
+            return verdicts(labels, margins, words, table, expected, self._scheme)
+
+        results, order = self._map(step, splices, runner)
+        return download(results, splices, order, exact)
+
+    @torch.inference_mode()
+    def logits(self, sentences: list[list[str]], runner: Runner) -> Tensor:
+        """[words, labels] on the host, in the sentences' order. For checks and calibration."""
+        splices = Splices.whole("check", self.encode(sentences), np.arange(len(sentences)), judged=False)
+        results, order = self._map(lambda table, words, batch: runner.logits(batch), splices, runner)
+        by_row = torch.cat(results).cpu().split(splices.words[order].tolist())
+        return torch.cat([by_row[row] for row in np.argsort(order)])
+
+    def _map(
+        self, step: Callable[[Table, Words, Batch], Any], splices: Splices, runner: Runner
+    ) -> tuple[list[Any], np.ndarray]:
+        """Run `step` on batches filled to the token budget, shortest rows first. Also gives that order."""
+        lengths = splices.pool.pieces(splices.starts, splices.counts).sum(1) + self._specials
+        order = np.argsort(lengths.astype(np.int32), kind="stable")
+        lengths, wanted = lengths[order], splices.words[order]
+        ends = offsets(lengths)
+        results, low = [], 0
+        while low < len(order):
+            high = self._batch_end(low, lengths, ends, runner)
+            try:
+                table = Table.of(splices, order[low:high], self.device)
+                words = select_words(table.starts, table.counts, table.window, int(wanted[low:high].sum()))
+                batch = pack(splices.pool.encoded, table.starts, table.counts, words, lengths[low:high])
+                results.append(step(table, words, batch))
+                low = high
+            except Exception as error:
+                if high - low == 1 or not is_out_of_memory(error):
+                    raise
+                self.batch_tokens = int(ends[high] - ends[low]) // 2
+        return results, order
+
+    def _batch_end(self, low: int, lengths: np.ndarray, ends: np.ndarray, runner: Runner) -> int:
+        left = int(ends[-1] - ends[low])
+        even = -(-left // -(-left // self.batch_tokens))  # equal batches, so that the last is not a sliver
+        high = int(np.searchsorted(ends, ends[low] + min(even + lengths[-1], self.batch_tokens), "right")) - 1
+        if runner.stretch:
+            high = min(high, int(np.searchsorted(lengths, lengths[low] * runner.stretch, "right")))
+        if runner.most_rows:
+            high = min(high, low + runner.most_rows)
+        return max(high, low + 1)

@@ -1,0 +1,131 @@
+"""What attacks and victims say to each other: pools of words, index tables into them, and replies.
+
+Everything here lives on the host, as numpy arrays with one item a row, so that no Python runs for a candidate.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from structattack.engine.victims.screen import Screen
+from structattack.engine.victims.tagset import TagSet
+
+
+def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The concatenation of arange(start, start + count)."""
+    return np.repeat(starts - offsets(counts)[:-1], counts) + np.arange(counts.sum())
+
+
+def offsets(counts: np.ndarray) -> np.ndarray:
+    """Where each of consecutive runs starts, and where the last one ends."""
+    bounds = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=bounds[1:])
+    return bounds
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """Sentences' words back to back, then as many mask words as the longest sentence has words."""
+
+    bounds: np.ndarray  # [sentences + 1]
+    word_ids: np.ndarray  # [words]: equal where the words are
+    first: np.ndarray  # [words + 1]: how many pieces come before each word
+    limit: int  # the most pieces that the model takes, special tokens aside
+    encoded: Any  # the victim's own form of the words
+
+    @property
+    def masks(self) -> int:
+        """Where the mask words start."""
+        return int(self.bounds[-1])
+
+    def pieces(self, starts: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
+        return self.first[starts + counts] - self.first[starts]
+
+
+@dataclass(frozen=True, slots=True)
+class Splices:
+    """Sentences to tag, each made of segments of a pool, and the tags that they should get.
+
+    A row is a hit if a word in its `window` and outside its `free` span gets another tag than expected.
+    """
+
+    stage: str  # rows of one stage are alike in how often they need confirming
+    pool: Pool
+    starts: np.ndarray  # [rows, segments]
+    counts: np.ndarray  # [rows, segments]
+    window: np.ndarray  # [rows, 2]: the half-open span of words to tag
+    expected: np.ndarray  # a table of tags
+    origins: np.ndarray  # [rows, segments]: where in `expected` each segment's first word is
+    free: np.ndarray  # [rows, 2]
+    watched: np.ndarray  # [rows, 2]: free words whose tags must be sure even when the row is no hit
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: np.ndarray) -> "Splices":
+        tables = ("starts", "counts", "window", "origins", "free", "watched")
+        return replace(self, **{name: getattr(self, name)[rows] for name in tables})
+
+    @property
+    def words(self) -> np.ndarray:
+        """How many words of each row are tagged."""
+        return self.window[:, 1] - self.window[:, 0]
+
+    @staticmethod
+    def whole(stage: str, pool: Pool, sentences: np.ndarray, *, judged: bool) -> "Splices":
+        """The pool's own sentences. If `judged`, one with an entity is a hit; otherwise none is."""
+        starts = pool.bounds[sentences, None]
+        counts = pool.bounds[sentences + 1, None] - starts
+        window = np.hstack([np.zeros_like(counts), counts])
+        outside = np.zeros(int(counts.max(initial=1)), np.int16)
+        return Splices(stage, pool, starts, counts, window, outside, 0 * starts, window * (not judged), window)
+
+
+@dataclass(slots=True)
+class Reply:
+    """A victim's answer to `Splices`. Margins are NaN where the model's output was not finite."""
+
+    tags: np.ndarray  # [words]: IOB2 codes of the victim's tag set
+    margins: np.ndarray  # [words]
+    at: np.ndarray  # [rows]: where each row's window starts in `tags`
+    hit: np.ndarray  # [rows]
+    margin: np.ndarray  # [rows]: of the verdict
+    least: np.ndarray  # [rows]: of any word
+    solid: np.ndarray  # [rows]: every tag is fit to report
+    band: float = 0.0  # the screen's, when it answered
+
+    @property
+    def broken(self) -> np.ndarray:
+        return np.isnan(self.least)
+
+
+class Launch(NamedTuple):
+    """Work queued on a device."""
+
+    ready: Callable[[], bool]
+    collect: Callable[[], Reply]  # waits
+
+
+class Victim(Protocol):
+    gives: frozenset[str]  # the kinds of request that it answers
+    tagset: TagSet
+    mask_word: str
+    screen: Screen | None
+    appetite: int  # the fewest pieces that are worth a call
+    depth: int  # how many shards to interleave to keep the device busy
+    tokens: dict[str, int]  # how many it has run, by precision
+
+    def encode(self, sentences: list[list[str]]) -> Pool: ...
+
+    def launch(self, splices: Splices, exact: bool) -> Launch: ...
+
+    def describe(self) -> dict[str, Any]: ...
+
+
+class Plain(NamedTuple):
+    """A victim as its owner would call it: stock code, fp32, one sentence. Its tags are in IOB2."""
+
+    predict: Callable[[list[str]], list[str] | None]  # None for a sentence past the model's limit
+    mask_word: str

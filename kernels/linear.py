@@ -1,0 +1,33 @@
+"""Linear layers for the packed encoder, one for each device and precision. Each can end in a GELU."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from structattack.kernels.encoder import Affine
+
+
+class Dense:
+    """Plain torch, on any device."""
+
+    def __init__(self, affine: Affine, gelu: bool) -> None:
+        self.affine, self.gelu = affine, gelu
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.gelu and x.dtype == torch.float16:
+            # cuBLASLt's epilogue saves a pass over the widest tensor. Its tanh form errs by less than fp16 rounds.
+            return torch._addmm_activation(self.affine.bias, x, self.affine.weight.t(), use_gelu=True)
+        y = F.linear(x, *self.affine)
+        return F.gelu(y) if self.gelu else y
+
+
+class PackedDense:
+    """fp32 on oneDNN, with the weights laid out for it once. torch's default BLAS repacks them on every call."""
+
+    def __init__(self, affine: Affine, gelu: bool) -> None:
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(affine.weight, 512)
+        self.bias = affine.bias
+        self.post_op = ("gelu", [], "none") if gelu else ("none", [], "")
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, *self.post_op)
