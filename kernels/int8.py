@@ -41,7 +41,9 @@ def _smoothing(weight: Tensor, spread: Spread, strength: float) -> Tensor:
     return spread.reach**strength / weight.square().mean(0).sqrt().clamp(min=1e-6) ** (1 - strength)
 
 
-class _Weights:
+class Weights:
+    """A matrix in int8, with a scale for each output. It overwrites the fp32 one."""
+
     def __init__(self, weight: Tensor, spare_columns: int = 0) -> None:
         self.scale = weight.abs().amax(1).clamp(min=1e-12) / 127
         integers = weight.div_(self.scale[:, None]).round_()
@@ -66,7 +68,7 @@ class FixedInt8:
         centre = (spread.centre / step).round()
         self.inverse, self.offset = 1 / step, _ROUNDER + 128 - centre
         self.bias = affine.bias + affine.weight @ (centre * step)
-        self.weights, self.gelu = _Weights(affine.weight * step), gelu
+        self.weights, self.gelu = Weights(affine.weight * step), gelu
 
     def __call__(self, x: Tensor) -> Tensor:
         rounded = torch.addcmul(self.offset, x, self.inverse).clamp_(_ROUNDER, _ROUNDER + 255)
@@ -79,7 +81,7 @@ class RowwiseInt8:
     def __init__(self, affine: Affine, spread: Spread) -> None:
         smoothing = _smoothing(affine.weight, spread, 0.5)
         self.inverse = 1 / smoothing
-        self.weights = _Weights(affine.weight * smoothing, spare_columns=8)
+        self.weights = Weights(affine.weight * smoothing, spare_columns=8)
         # Rounding the weights shifts the mean output; the bias takes that back.
         rounded_mean = self._product(spread.centre[None].clone())[0]
         self.bias = affine.bias + affine.weight @ spread.centre - rounded_mean

@@ -1,7 +1,18 @@
+import functools
 import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
+
+from structattack.engine.victims.locate import keep_private
+
+keep_private()
+pytest.register_assert_rewrite("tests.support")
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=120, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +22,22 @@ def corpora():
     if not folder:
         pytest.skip("STRUCTATTACK_CORPORA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """From a family's name to the folder of a tiny trained victim, whose name says nothing of the family."""
+    from tests.support.tiny import train_tiny
+
+    return functools.cache(lambda family: train_tiny(family, tmp_path_factory.mktemp("release-7")))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Exported graphs go to a scratch folder, and Hub models stay where they are."""
+    from huggingface_hub.constants import HF_HOME
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

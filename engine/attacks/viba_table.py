@@ -5,13 +5,12 @@ boundary word share its candidates, and inserting a word before or after its own
 """
 
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
-from structattack.engine.attacks.block import Block, row_seeds
+from structattack.engine.attacks.block import Block
 from structattack.engine.attacks.options import AttackOptions
-from structattack.engine.attacks.viba_order import Features, priorities
+from structattack.engine.attacks.viba_order import order_candidates
 from structattack.engine.victims.protocol import offsets, ranges
 
 
@@ -90,7 +89,7 @@ def build_table(block: Block, options: AttackOptions) -> Table:
     sentence = found.sentence[boundary]
     status[sentence] = STATUSES.index("resisted")
 
-    order = _order(block, options, found, boundary, position)
+    order = order_candidates(block, options, found.word, found.sentence, boundary, position)
     boundary, position, last = boundary[order], position[order], last[order]
     masks = np.diff(found.first_owner)[boundary]
     bounds = offsets(np.bincount(sentence, minlength=sentences))
@@ -110,37 +109,3 @@ def _free_positions(block: Block, found: Boundaries, distance: int) -> np.ndarra
     high = np.minimum(found.entity_end + distance, bounds[found.entity_sentence + 1])
     covered = np.cumsum(np.bincount(low, minlength=words + 1) - np.bincount(high, minlength=words + 1))
     return np.flatnonzero(covered[:words] == 0)
-
-
-def _order(
-    block: Block, options: AttackOptions, found: Boundaries, boundary: np.ndarray, position: np.ndarray
-) -> np.ndarray:
-    sentence = found.sentence[boundary]
-    indices = np.fromiter((result["index"] for result in block.results), np.int64, len(block.results))
-    owner = found.owners[found.first_owner[:-1]]
-    features = Features(
-        block=block,
-        word=found.word,
-        entity_start=found.entity_start[owner],
-        entity_end=found.entity_end[owner],
-        sentence=found.sentence,
-        seed=row_seeds(options.seed, indices)[found.sentence],
-        boundary=boundary,
-        position=position,
-    )
-    rank = priorities(features)
-    if options.budget is None:  # so that gold tags never change a status
-        rank += _breaks_gold(block, np.unique(found.sentence), options)[position] << 31
-    return np.argsort(sentence << 32 | rank, kind="stable")
-
-
-def _breaks_gold(block: Block, sentences: np.ndarray, options: AttackOptions) -> np.ndarray:
-    """For each word of the pool, whether an edit there falls inside a gold entity."""
-    golds = {i: tags for i in sentences.tolist() if (tags := block.sentences[i].tags)}
-    tags = list(chain.from_iterable(golds.values()))
-    breaks = {tag: tag[0] == "I" or (tag != "O" and options.edit == "replace") for tag in set(tags)}
-    bounds, labelled = block.pool.bounds, np.fromiter(golds, np.int64, len(golds))
-    flags = np.zeros(block.pool.masks, np.int64)
-    where = ranges(bounds[labelled], bounds[labelled + 1] - bounds[labelled])
-    flags[where] = np.fromiter(map(breaks.__getitem__, tags), bool, len(tags))
-    return flags

@@ -3,7 +3,8 @@
 There are no threads. A task is a generator that yields what it waits for, or None to give way during long host work.
 """
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -13,6 +14,18 @@ from structattack.engine.victims.protocol import Launch, Reply, Splices, Victim,
 
 T = TypeVar("T")
 Task = Generator[Launch | None, None, T]
+
+
+class ModelFailure(Exception):
+    """A model raised. Unlike a fault in an attack, this may be down to one row."""
+
+
+@contextmanager
+def _in_model() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ModelFailure(f"{type(error).__name__}: {error}") from error
 
 
 class Scheduler(Generic[T]):
@@ -47,7 +60,7 @@ class Scheduler(Generic[T]):
 
 
 def serve(search: Search[T], models: Mapping[str, Victim]) -> Task[T]:
-    """Run a search to its end. A model's exception passes through to the caller."""
+    """Run a search to its end."""
     answer: Any = None
     while True:
         try:
@@ -59,7 +72,8 @@ def serve(search: Search[T], models: Mapping[str, Victim]) -> Task[T]:
             case None:
                 yield None
             case Encode(sentences, model):
-                answer = models[model].encode(sentences)
+                with _in_model():
+                    answer = models[model].encode(sentences)
             case Tag(splices, model):
                 answer = yield from _tag(models[model], splices)
             case Confirm(splices, reply, rows, model):
@@ -67,9 +81,10 @@ def serve(search: Search[T], models: Mapping[str, Victim]) -> Task[T]:
 
 
 def _run(victim: Victim, splices: Splices, exact: bool) -> Task[Reply]:
-    launch = victim.launch(splices, exact)
-    yield launch
-    return launch.collect()
+    with _in_model():
+        launch = victim.launch(splices, exact)
+        yield launch
+        return launch.collect()
 
 
 def _tag(victim: Victim, splices: Splices) -> Task[Reply]:

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from structattack.engine.data.schemes import split_label
 from structattack.engine.victims.protocol import Launch, Reply, Splices, offsets
+from structattack.engine.victims.tagset import TagSet
 from structattack.kernels.judge import Scheme, decode, judge
 from structattack.kernels.splice import Words
 
@@ -15,6 +17,16 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """Without waiting for the device."""
     tensor = torch.from_numpy(array)
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+def scheme_of(tagset: TagSet, device: torch.device) -> Scheme:
+    parts = [split_label(label) for label in tagset.labels]
+    types = [0 if prefix == "O" else tagset.types.index(kind) + 1 for prefix, kind in parts]
+    return Scheme(
+        type=torch.tensor(types, dtype=torch.int32, device=device),
+        opens=torch.tensor([prefix in "BS" for prefix, _ in parts], device=device),
+        closes=torch.tensor([prefix in "ES" for prefix, _ in parts], device=device),
+    )
 
 
 class Table(NamedTuple):

@@ -13,7 +13,7 @@ import torch
 
 from structattack.engine.data.schemes import from_spans, to_iob2
 from structattack.engine.errors import UserError
-from structattack.engine.victims.answering import Table, download, verdicts
+from structattack.engine.victims.answering import Table, download, scheme_of, verdicts
 from structattack.engine.victims.lexicon import number, pool_words
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.protocol import Launch, Plain, Pool, Splices, offsets, ranges
@@ -89,7 +89,7 @@ class CallableVictim:
         wanted = select_words(table.starts, table.counts, table.window, len(labels))
         sure = torch.full((len(labels),), torch.inf)
         expected = torch.from_numpy(splices.expected)
-        judged = verdicts(torch.from_numpy(labels), sure, wanted, table, expected, self.tagset.scheme(_CPU))
+        judged = verdicts(torch.from_numpy(labels), sure, wanted, table, expected, scheme_of(self.tagset, _CPU))
         return download([judged], splices, rows, exact)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from structattack.engine.errors import UserError
 from structattack.engine.victims.protocol import offsets, ranges
 
 _MOST_WORDS = 1 << 17  # the cache starts again past this, which keeps memory flat
@@ -61,7 +60,7 @@ class Lexicon:
         empty = np.flatnonzero(counts == 0)
         if len(empty):
             if self._unknown is None:
-                raise UserError(f"The word {words[empty[0]]!r} has no pieces, and the tokenizer no unknown token.")
+                raise ValueError(f"the word {words[empty[0]]!r} has no pieces, and the tokenizer no unknown token")
             pieces = np.insert(pieces, offsets(counts)[empty], self._unknown)
             counts[empty] = 1
         self._pieces = np.concatenate([self._pieces, pieces])

@@ -30,7 +30,9 @@ def load_victim(location: Location, options: VictimOptions, sample: paths.Sample
     if location.kind in ("spacy", "object"):
         return adopt_victim(_load_object(location, options), None, options, sample)
     if location.kind == "onnx":
-        return _as_asked(paths.from_graph(*load_graph(location.name, options, device), options, device, sample), options)
+        return _as_asked(
+            paths.from_graph(*load_graph(location.name, options, device), options, device, sample), options
+        )
     checkpoint = load_checkpoint(location, options)
     if options.backend == "onnx":
         return _as_asked(paths.from_export(checkpoint, location.fingerprint, options, device, sample), options)

@@ -57,12 +57,11 @@ def locate(name: str, directory: str = "") -> Location:
     return _locate_on_hub(name)
 
 
-def recheck(location: Location) -> None:
-    """Refuse a victim that is not, on this machine and now, what it was when it was located."""
-    if location.kind != "hub":
-        name = f"spacy:{location.name}" if location.kind == "spacy" else location.name
-        if locate(name, location.directory).fingerprint != location.fingerprint:
-            raise UserError(f"The victim {location.name} is not the one with which the run began.")
+def recheck(location: Location, fingerprint: str) -> None:
+    """Refuse a victim that is not, on this machine and now, the one that was fingerprinted."""
+    name = f"spacy:{location.name}" if location.kind == "spacy" else location.name
+    if (location if location.kind == "hub" else locate(name, location.directory)).fingerprint != fingerprint:
+        raise UserError(f"The victim {location.name} is not the one with which the run began.")
 
 
 def import_object(name: str, directory: str) -> Any:
@@ -121,7 +120,7 @@ def _locate_object(name: str, directory: str) -> Location:
     origin = None
     for part in name.split(":")[0].split("."):
         spec = PathFinder.find_spec(part, search)
-        origin, search = spec and spec.origin, list(spec and spec.submodule_search_locations or [])
+        origin, search = spec and spec.origin, list((spec and spec.submodule_search_locations) or [])
     if origin is None:  # an import hook provides it, or nothing does
         import_object(name, directory)
         origin = getattr(sys.modules[name.split(":")[0]], "__file__", None)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from structattack.engine.victims.answering import Table, download, upload, verdicts
+from structattack.engine.victims.answering import Table, download, scheme_of, upload, verdicts
 from structattack.engine.victims.lexicon import Lexicon, pool_words
 from structattack.engine.victims.protocol import Launch, Pool, Splices, offsets
 from structattack.engine.victims.screen import Screen
@@ -48,7 +48,7 @@ class NeuralVictim:
         self._lexicon = Lexicon(vocabulary.tokenizer)
         self._specials = len(self._lexicon.opening) + len(self._lexicon.closing)
         self._limit = vocabulary.max_length - self._specials
-        self._scheme = self.tagset.scheme(device)
+        self._scheme = scheme_of(self.tagset, device)
         if device.type == "cuda":
             self.appetite, self.depth = 8192, 3
             room = torch.cuda.get_device_properties(device).total_memory // _GPU_BYTES_A_TOKEN

@@ -27,7 +27,9 @@ _CHECKED = 12  # sentences
 Sample = list[list[str]]
 
 
-def from_checkpoint(checkpoint: Checkpoint, options: VictimOptions, device: torch.device, sample: Sample) -> NeuralVictim:
+def from_checkpoint(
+    checkpoint: Checkpoint, options: VictimOptions, device: torch.device, sample: Sample
+) -> NeuralVictim:
     model, vocabulary = checkpoint.model, checkpoint.vocabulary
     sample = _usable(sample, vocabulary)
 

@@ -19,7 +19,7 @@ BUILT_IN = [
         "Shares of Brask Holdings fell 4.2 percent after its chief executive , Daniel Okafor , resigned .",
         "we took the night train from lisbon and nobody checked our tickets",
         "In 1987 the University of Otago opened a second campus ( now closed ) near Invercargill .",
-        "\" I have never met her , \" Dr. Ito told the BBC ; she did n't say more .",
+        '" I have never met her , " Dr. Ito told the BBC ; she did n\'t say more .',
     )
 ]
 

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable
 
-import torch
-
 from structattack.engine.data.schemes import split_label
-from structattack.kernels.judge import Scheme
 
 
 class TagSet:
@@ -26,12 +23,3 @@ class TagSet:
             self.names += [f"{letter}-{kind}" if kind else letter for letter in "BI"]
         self.labels.append(label)
         return len(self.labels) - 1
-
-    def scheme(self, device: torch.device) -> Scheme:
-        parts = [split_label(label) for label in self.labels]
-        types = [0 if prefix == "O" else self.types.index(kind) + 1 for prefix, kind in parts]
-        return Scheme(
-            type=torch.tensor(types, dtype=torch.int32, device=device),
-            opens=torch.tensor([prefix in "BS" for prefix, _ in parts], device=device),
-            closes=torch.tensor([prefix in "ES" for prefix, _ in parts], device=device),
-        )

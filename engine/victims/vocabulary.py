@@ -29,14 +29,23 @@ class Vocabulary:
 
     def tokenize(self, words: list[str]) -> tuple[dict[str, list[int]], list[int]]:
         """The stock tokenizer's inputs for one sentence, and each word's first piece."""
-        encoding = self.tokenizer(words, is_split_into_words=True, verbose=False)
-        present = set(encoding.word_ids())
-        if len(present - {None}) < len(words):
-            words = [word if i in present else self.tokenizer.unk_token for i, word in enumerate(words)]
-            encoding = self.tokenizer(words, is_split_into_words=True, verbose=False)
-        owners = encoding.word_ids()
-        firsts = [i for i, word in enumerate(owners) if word is not None and (i == 0 or owners[i - 1] != word)]
-        return dict(encoding), firsts
+        return self.tokenize_many([words])[0]
+
+    def tokenize_many(self, sentences: list[list[str]]) -> list[tuple[dict[str, list[int]], list[int]]]:
+        if not sentences:
+            return []
+        batch = self.tokenizer(sentences, is_split_into_words=True, verbose=False)
+        encoded = []
+        for row, words in enumerate(sentences):
+            owners = batch.word_ids(row)
+            firsts = [i for i, word in enumerate(owners) if word is not None and (i == 0 or owners[i - 1] != word)]
+            if len(firsts) < len(words):
+                present = set(owners)
+                unknown = self.tokenizer.special_tokens_map["unk_token"]
+                encoded.append(self.tokenize([word if i in present else unknown for i, word in enumerate(words)]))
+            else:
+                encoded.append(({name: values[row] for name, values in batch.items()}, firsts))
+        return encoded
 
     def plain(self, forward: Forward) -> Plain:
         def predict(words: list[str]) -> list[str] | None:

@@ -1,13 +1,7 @@
 import pytest
-from hypothesis import HealthCheck, settings
 
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.source import Source
-
-settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=120, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
 
 
 @pytest.fixture

@@ -1,0 +1,42 @@
+"""The terminal. Results go to standard output and everything else to standard error. Users' text stays text."""
+
+import math
+import re
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn, TimeRemainingColumn
+from rich.text import Text
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
+def say(text: str, style: str = "") -> None:
+    err.print(Text(printable(text), style), soft_wrap=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def finite(total: float) -> float | None:
+    return total if math.isfinite(total) else None
+
+
+class _Rate(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        total = "?" if task.total is None else f"{task.total:,.0f}"
+        return Text(f"{task.completed:,.0f}/{total}" + (f"  {task.speed:,.1f}/s" if task.speed else ""))
+
+
+def progress_bar() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), _Rate(), TimeRemainingColumn()
+    return Progress(*columns, console=err, transient=True, speed_estimate_period=120, disable=not err.is_terminal)

@@ -1,0 +1,31 @@
+"""The entry points."""
+
+from collections.abc import Callable
+
+import typer
+
+from structattack.cli.batch import batch
+from structattack.cli.bench import bench
+from structattack.cli.predict import predict
+from structattack.cli.results import export, verify
+from structattack.cli.train import train
+
+
+def _app(*commands: Callable[..., None]) -> typer.Typer:
+    help = "Test and harden NER models, taggers and parsers."
+    app = typer.Typer(help=help, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    for command in commands:
+        app.command()(command)
+    return app
+
+
+def main() -> None:
+    _app(batch, verify, export, predict, train, bench)()
+
+
+def batch_main() -> None:
+    _app(batch)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""A finished run, in the terminal."""
+
+from itertools import islice
+from typing import Any
+
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from structattack.cli.console import duration, out, printable, say
+from structattack.engine.attacks.results import apply_edits
+from structattack.engine.runs import Run
+from structattack.engine.runtime.folder import read_results
+
+_EXAMPLES = 3
+_SEARCHED = 20_000  # rows, for examples and reasons to show
+_CONTEXT = 8  # words kept on each side of what is highlighted
+
+
+def show_run(run: Run) -> None:
+    summary = run.summary
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, value in _figures(run):
+        table.add_row(name, Text(printable(value)))
+    out.print(table)
+
+    head = islice(read_results(run.folder), _SEARCHED if summary["examples"] else 0)
+    for row in islice((row for row in head if row["examples"]), _EXAMPLES):
+        example = row["examples"][0]
+        out.print(Text(f"\nRow {row['index']}: {printable(_why(row, example))}", "dim"))
+        out.print(_highlighted(row, example))
+    unusable = summary["statuses"]["invalid"] + summary["statuses"]["too_long"]
+    head = islice(read_results(run.folder), _SEARCHED if unusable else 0)
+    for row in islice((row for row in head if "reason" in row), min(unusable, _EXAMPLES)):
+        say(f"{row['status']}: {row['reason']}", "yellow")
+    for warning in summary["warnings"]:
+        say(warning, "yellow")
+
+
+def _percent(share: float | None) -> str:
+    return "none" if share is None else f"{share:.1%}"
+
+
+def _figures(run: Run) -> list[tuple[str, str]]:
+    summary, seconds = run.summary, run.summary["seconds"]
+    statuses = ", ".join(f"{count:,} {status}" for status, count in summary["statuses"].items() if count)
+    lines = [("Rows", f"{summary['rows']:,}: {statuses}"), ("Success rate", _rate(summary))]
+    if summary["paper_sentences"]:
+        over = f"the {summary['paper_sentences']:,} sentences with a gold entity and an O"
+        lines.append(("As in the paper", f"{_percent(summary['paper_asr'])} of {over}"))
+    if "easr1" in summary:
+        lines.append(("Entities broken", f"EASR1 {_percent(summary['easr1'])}, EASR2 {_percent(summary['easr2'])}"))
+    if clean := summary["clean"]:
+        lines.append(("Clean F1", "{f1:.1%} (precision {precision:.1%}, recall {recall:.1%})".format(**clean)))
+    lines.append(("Examples", f"{summary['examples']:,} from {summary['queries']:,} queries"))
+    speed = f"{summary['rows_per_second']:,.1f} rows a second for {duration(seconds['attack'])}"
+    lines.append(("Speed", f"{speed}, after {duration(seconds['startup'])} of start-up"))
+    lines.append(("Victim", _path(summary["workers"])))
+    if whole := summary["estimate"]:
+        yields = f"{whole['rows']:,} rows, {whole['examples']:,} examples, {decimal(whole['bytes'])}"
+        lines.append(("Whole input", f"about {yields} and {duration(whole['seconds'])}"))
+    return [*lines, ("Results", str(run.folder))]
+
+
+def _rate(summary: dict[str, Any]) -> str:
+    if summary["asr"] is None:
+        return "none: no sentence could be attacked"
+    low, high = summary["asr_interval"]
+    rate = f"{summary['asr']:.1%} (95% interval {low:.1%} to {high:.1%})"
+    return rate + (f"; up to {summary['asr_upper']:.1%} with no budget" if summary["statuses"]["budget"] else "")
+
+
+def _path(workers: list[dict[str, Any]]) -> str:
+    first = workers[0]
+    screen = f", behind a screen ({first['screen']})" if first["screen"] else ""
+    where = first["device"].split(" (GPU")[0] if len(workers) == 1 else f"{len(workers)} workers"
+    return f"{first['path']}{screen}, on {where}; entities masked with {first['mask']}"
+
+
+def _why(row: dict[str, Any], example: dict[str, Any]) -> str:
+    if example.get("criterion") == 2:
+        entity = " ".join(row["tokens"][slice(*example["entity"])])
+        return f"the new word's tag changes when {entity} is masked"
+    return "the edit changes the tags of other words"
+
+
+def _highlighted(row: dict[str, Any], example: dict[str, Any]) -> Text:
+    """Edits stand in brackets and changes beside their words, so that they show without colour too."""
+    before = apply_edits(row["predicted"], example["edits"], "new")
+    marked = [i for i, tag in enumerate(example["predicted"]) if tag != before[i]]
+    text, shown = Text("  "), True
+    for i, (word, old, new) in enumerate(zip(example["tokens"], before, example["predicted"], strict=True)):
+        near, word = any(abs(i - at) <= _CONTEXT for at in marked), printable(word)
+        if old == "new":
+            text.append(f"[{word}]", "bold green").append(printable(f"/{new} "), "green")
+        elif old != new:
+            text.append(word, "bold red").append(printable(f"/{old}→{new} "), "red")
+        elif near or shown:
+            text.append(f"{word} " if near else "… ", "underline" if near and new != "O" else "")
+        shown = near
+    return text

@@ -1,0 +1,106 @@
+"""The public functions for sentences in memory. `runs.run` is the one for files."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from structattack.engine.attacks.block import Attack
+from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.attacks.registry import make_attack
+from structattack.engine.attacks.results import Result
+from structattack.engine.data.options import ReadOptions
+from structattack.engine.data.predictions import PredictionWriter
+from structattack.engine.data.source import Source
+from structattack.engine.errors import UserError
+from structattack.engine.runs import Paths, as_list
+from structattack.engine.runtime.bundle import FileStream, Items, ItemStream
+from structattack.engine.runtime.driver import InProcess, drive
+from structattack.engine.runtime.shard import Worker
+from structattack.engine.victims.load import adopt_victim, load_victim
+from structattack.engine.victims.locate import locate
+from structattack.engine.victims.options import DEFAULT_VICTIM, VictimOptions
+from structattack.engine.victims.protocol import Victim
+from structattack.engine.victims.sample import HEAD, sample_of
+
+_WHOLE = 1 << 62
+
+
+def load(victim: Any = DEFAULT_VICTIM, tokenizer: Any = None, *, sample: Iterable[Any] = ()) -> Victim:
+    """Load and check a victim once, for many calls.
+
+    `victim` is a name as for --victim, `VictimOptions`, a transformers model or pipeline, a spaCy pipeline, or a
+    function from a list of word lists to their tags. A loaded model is copied, never changed. The precision screen is
+    calibrated on the head of `sample`.
+    """
+    head = sample_of(Items(0, list(islice(sample, HEAD)), ReadOptions(ignore_gold=True)).rows())
+    options = victim if isinstance(victim, VictimOptions) else VictimOptions(victim)
+    if isinstance(tokenizer, str | Path):
+        options, tokenizer = replace(options, tokenizer=str(tokenizer)), None
+    if isinstance(options.victim, str | Path):
+        return load_victim(locate(str(options.victim)), replace(options, victim=str(options.victim)), head)
+    name = getattr(options.victim, "name_or_path", None) or getattr(options.victim, "__name__", "The victim")
+    return adopt_victim(options.victim, tokenizer, replace(options, victim=name), head)
+
+
+def attack(
+    sentences: Iterable[Any],
+    victim: Any = DEFAULT_VICTIM,
+    options: AttackOptions | Attack | None = None,
+    *,
+    tokenizer: Any = None,
+    read: ReadOptions | None = None,
+) -> Iterator[Result]:
+    """One result for each sentence, in order and lazily.
+
+    A sentence is a text, a list of words, or a dict shaped like a JSONL row. `victim` and `tokenizer` are as for
+    `load`. `options` may also be an attack of your own.
+    """
+    options = options or AttackOptions()
+    chosen = make_attack(options, os.getcwd()) if isinstance(options, AttackOptions) else options
+    return _results(sentences, victim, tokenizer, chosen, read)
+
+
+def predict(
+    sentences: Iterable[Any], victim: Any = DEFAULT_VICTIM, *, tokenizer: Any = None
+) -> Iterator[list[str] | None]:
+    """Each sentence's tags in IOB2; None for one that is invalid or too long."""
+    results = _results(sentences, victim, tokenizer, None, ReadOptions(ignore_gold=True))
+    return (result.get("predicted") for result in results)
+
+
+def predict_files(
+    data: Paths, out: BinaryIO, victim: VictimOptions, read: ReadOptions, notify: Callable[[str], None]
+) -> tuple[int, int]:
+    """Write the input to `out` with predictions, as `structattack predict` does. Gives the rows, and those with none."""
+    rows = missed = 0
+    with Source(as_list(data), read) as head, Source(as_list(data), read) as source:
+        if len({"jsonl" if format == "text" else format for format in source.formats}) > 1:
+            raise UserError(f"One output cannot hold {' and '.join(sorted(set(source.formats)))}. Predict each apart.")
+        worker = Worker(load(victim, sample=head), None, encode=False)
+        with Source(as_list(data), read) as echo, PredictionWriter(out) as writer:
+            for shard in drive(FileStream(source), InProcess(worker)):
+                results = iter(shard.results)
+                while rows < shard.start + shard.rows and (chunk := echo.take(shard.start + shard.rows - rows, _WHOLE)):
+                    writer.write(chunk, [result.get("predicted") for result in islice(results, len(chunk))])
+                    rows += len(chunk)
+                for result in shard.results:
+                    if "predicted" not in result:
+                        missed += 1
+                        notify(result["reason"])
+    return rows, missed
+
+
+def _results(
+    sentences: Iterable[Any], victim: Any, tokenizer: Any, chosen: Attack | None, read: ReadOptions | None
+) -> Iterator[Result]:
+    """Not a generator itself, so that a wrong call fails where it is made."""
+    if isinstance(sentences, str | Path | dict):
+        raise UserError("Pass an iterable of sentences, such as [text]. For files, call structattack.engine.run.")
+    rest = iter(sentences)
+    head = list(islice(rest, HEAD))
+    worker = Worker(load(victim, tokenizer, sample=head), chosen, encode=False)
+    shards = drive(ItemStream(chain(head, rest), read or ReadOptions()), InProcess(worker))
+    return chain.from_iterable(shard.results for shard in shards)

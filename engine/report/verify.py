@@ -1,0 +1,74 @@
+"""Replay a run's examples on the stock model: fp32, one sentence at a time, none of the fast code."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import cast
+
+from structattack.engine.attacks.block import Attack
+from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.attacks.registry import make_attack
+from structattack.engine.attacks.results import Result, new_example
+from structattack.engine.runtime.folder import read_manifest, read_results
+from structattack.engine.victims.load import load_plain
+from structattack.engine.victims.locate import Location, locate, recheck
+from structattack.engine.victims.options import Device, VictimOptions
+from structattack.engine.victims.protocol import Plain
+
+
+@dataclass
+class Verification:
+    examples: int = 0
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+
+def verify(
+    run: str | Path,
+    *,
+    victim: str | None = None,
+    device: Device = "auto",
+    trust_model: bool = False,
+    rows: int | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> Verification:
+    """Replay the first `rows` rows, or all.
+
+    `victim` says where the run's victim is now, if it has moved. `progress` gets the examples done so far.
+    """
+    manifest = read_manifest(run)
+    location = locate(victim) if victim else Location(**manifest["location"])
+    recheck(location, manifest["victim"])
+    options = replace(VictimOptions(**manifest["options"]["victim"]), device=device, trust_model=trust_model)
+    attack = make_attack(AttackOptions(**manifest["options"]["search"]), manifest["directory"])
+    plain = load_plain(location, options)
+    outcome = Verification()
+    for row in islice(read_results(run), rows):
+        outcome.failures += faults(cast(Result, row), attack, plain)
+        outcome.examples += len(row["examples"])
+        if progress and row["examples"]:
+            progress(outcome.examples)
+    return outcome
+
+
+def faults(result: Result, attack: Attack, victim: Plain) -> Iterator[str]:
+    """One line for each example of the row that is not real."""
+    if not result["examples"]:
+        return
+    clean_replays = victim.predict(result["tokens"]) == result["predicted"]
+    for number, example in enumerate(result["examples"]):
+        rebuilt = new_example(result, example["edits"], example["predicted"])
+        if not clean_replays:
+            fault: str | None = "the clean prediction does not replay"
+        elif (rebuilt["tokens"], rebuilt["labels"]) != (example["tokens"], example["labels"]):
+            fault = "its words or labels are not what its edits give"
+        elif victim.predict(example["tokens"]) != example["predicted"]:
+            fault = "its prediction does not replay"
+        else:
+            fault = attack.fault(result, example, victim)
+        if fault:
+            yield f"row {result['index']}, example {number}: {fault}"

@@ -1,0 +1,179 @@
+"""Put a run over files together: check it, resume it, drive it and summarise it."""
+
+import hashlib
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.data.options import ReadOptions
+from structattack.engine.data.source import Source
+from structattack.engine.report.summary import estimate, summarise
+from structattack.engine.runtime.bundle import FileStream
+from structattack.engine.runtime.driver import Executor, InProcess, drive
+from structattack.engine.runtime.folder import RunFolder, check_resumable, discard, open_folder
+from structattack.engine.runtime.job import Job
+from structattack.engine.runtime.options import RunOptions
+from structattack.engine.runtime.ray_pool import ray_pool
+from structattack.engine.runtime.recorder import Recorder
+from structattack.engine.runtime.tally import examples
+from structattack.engine.victims.locate import locate
+from structattack.engine.victims.options import MACHINE_OPTIONS, VictimOptions
+from structattack.engine.victims.sample import sample_of
+
+Paths = str | Path | Sequence[str | Path]
+_LIBRARIES = ("structattack", "torch", "transformers", "tokenizers", "numpy")
+
+
+class Observer:
+    """Override what you want to hear of."""
+
+    def note(self, text: str) -> None:
+        """What was found or what happened, as a line for people."""
+
+    def advance(self, rows: int, expected: float, examples: int) -> None:
+        """The rows committed, of about how many."""
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    summary: dict[str, Any]
+
+
+def as_list(data: Paths) -> list[str | Path]:
+    return [data] if isinstance(data, str | Path) else list(data)
+
+
+def run(
+    data: Paths,
+    victim: VictimOptions | None = None,
+    attack: AttackOptions | None = None,
+    options: RunOptions | None = None,
+    read: ReadOptions | None = None,
+    observer: Observer | None = None,
+) -> Run:
+    """Attack files into a run folder, as `structattack-batch` does. The same call resumes."""
+    began = time.perf_counter()
+    victim, attack, read = victim or VictimOptions(), attack or AttackOptions(), read or ReadOptions()
+    options, observer = options or RunOptions(), observer or Observer()
+    with Source(as_list(data), read) as head, Source(as_list(data), read) as source:
+        for note in source.notes:
+            observer.note(note)
+        job = Job(locate(victim.victim), victim, attack, sample_of(head), os.getcwd())
+        recorded = {name: value for name, value in asdict(victim).items() if name not in MACHINE_OPTIONS}
+        identity = {
+            "options": {
+                "attack": attack.attack,
+                "search": asdict(attack),
+                "victim": recorded | {"victim": job.location.name},
+                "read": asdict(read),
+            },
+            "data": source.fingerprint(),
+            "victim": job.location.fingerprint,
+        }
+        path = Path(options.out or _default_folder(as_list(data), identity["options"]))
+        with open_folder(path) as folder:
+            earlier = None if options.overwrite else check_resumable(path, identity)
+            if earlier and _is_finished(earlier, options):
+                observer.note(f"{path} already holds this run. Pass --overwrite to run it again.")
+                return Run(path, earlier)
+            observer.note(f"Resuming {path} at row {earlier['rows']:,}." if earlier else f"Writing to {path}.")
+            with _executor(job, options, observer) as executor:
+                if options.overwrite:  # only now, when the new run is known to work
+                    discard(path)
+                folder.begin(identity | _provenance(job, executor))
+                startup = time.perf_counter() - began
+                return Run(path, _record(source, executor, folder, earlier, job, options, observer, startup))
+
+
+def _record(
+    source: Source,
+    executor: Executor,
+    folder: RunFolder,
+    earlier: dict[str, Any] | None,
+    job: Job,
+    options: RunOptions,
+    observer: Observer,
+    startup: float,
+) -> dict[str, Any]:
+    counts = Counter(earlier["counts"] if earlier else {})
+    before = earlier["seconds"] if earlier else {"startup": 0.0, "attack": 0.0}
+    stream = FileStream(source, counts["rows"], options.limit)
+    began = time.perf_counter()
+
+    def summary_of(counts: Counter[str]) -> dict[str, Any]:
+        types = {name for worker in executor.workers for name in worker["types"]}
+        spent = before["attack"] + time.perf_counter() - began
+        summary = {
+            "complete": counts["rows"] == stream.total,
+            "seconds": {"startup": round(before["startup"] + startup, 3), "attack": round(spent, 3)},
+            "rows_per_second": round(counts["rows"] / spent, 2),
+            **summarise(counts, job.attack.per_sentence == "all", types),
+            "workers": executor.workers,
+        }
+        return summary | {"estimate": None if summary["complete"] else estimate(summary, stream.expected_rows())}
+
+    observer.advance(counts["rows"], min(stream.expected_rows(), options.limit or float("inf")), examples(counts))
+    with Recorder(folder, counts, options.max_examples, summary_of, observer.note) as recorder:
+        for shard in drive(stream, executor, counts["rows"]):
+            recorder.add(shard)
+            expected = min(stream.expected_rows(), options.limit or float("inf"))
+            observer.advance(recorder.counts["rows"], expected, examples(recorder.counts))
+            if recorder.has_enough:
+                break
+    summary = summary_of(recorder.counts)
+    folder.summarise(summary)
+    return orjson.loads(orjson.dumps(summary))  # as a later call will read it
+
+
+@contextmanager
+def _executor(job: Job, options: RunOptions, observer: Observer) -> Iterator[Executor]:
+    if options.uses_ray:
+        with ray_pool(job, options, observer.note) as pool:
+            yield pool
+    else:
+        yield InProcess(job.start(options.threads))
+
+
+def _is_finished(summary: dict[str, Any], options: RunOptions) -> bool:
+    stops = (summary["rows"], options.limit), (summary["examples"], options.max_examples)
+    return summary["complete"] or any(most is not None and done >= most for done, most in stops)
+
+
+def _default_folder(data: list[str | Path], options: dict[str, Any]) -> Path:
+    """Options at their defaults are left out of the name, so a new option renames no folder."""
+    defaults = asdict(VictimOptions()) | asdict(AttackOptions()) | asdict(ReadOptions())
+    given = {
+        name: value
+        for name, value in (options["search"] | options["victim"] | options["read"]).items()
+        if value != defaults[name]
+    }
+    paths = [os.path.abspath(path) for path in data]
+    digest = hashlib.sha256(orjson.dumps([paths, given], option=orjson.OPT_SORT_KEYS)).hexdigest()
+    names = Path(paths[0]).name.split(".")[0], options["attack"].rpartition(":")[2], digest[:8]
+    return Path("runs", re.sub(r"[^\w.]+", "-", "-".join(names)).strip("-"))
+
+
+def _provenance(job: Job, executor: Executor) -> dict[str, Any]:
+    def version(name: str) -> str | None:
+        try:
+            return metadata.version(name)
+        except metadata.PackageNotFoundError:
+            return None
+
+    return {
+        "location": asdict(job.location),
+        "directory": job.directory,
+        "versions": {name: version(name) for name in _LIBRARIES},
+        "workers": executor.workers,
+    }

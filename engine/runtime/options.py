@@ -1,0 +1,27 @@
+"""Where a run computes and writes, and when it stops. All of these may change when it resumes."""
+
+from dataclasses import dataclass
+
+from structattack.engine.errors import UserError
+from structattack.engine.option import option, require_at_least
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    out: str | None = option(None, "The run folder; by default runs/NAME, after the input and options.")
+    overwrite: bool = option(False, "Discard the folder's earlier results and start again.")
+    gpus: int | None = option(None, "Start this many Ray actors, one for each GPU.")
+    workers: int | None = option(None, "Start this many Ray actors on CPUs.")
+    threads: int | None = option(None, "Threads for each worker; by default the cores are shared out.")
+    ray_address: str | None = option(None, "Join this Ray cluster, HOST:PORT or auto, and start none.")
+    limit: int | None = option(None, "Stop after this many rows, and estimate the whole input from them.")
+    max_examples: int | None = option(None, "Stop at the row that brings the examples to this many.")
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "gpus", "workers", "threads", "limit", "max_examples")
+        if self.gpus and self.workers:
+            raise UserError("Pass --gpus or --workers, not both.")
+
+    @property
+    def uses_ray(self) -> bool:
+        return bool(self.gpus or self.workers or self.ray_address)

@@ -1,0 +1,40 @@
+"""What runs inside a Ray actor: the same worker as in process."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from structattack.engine.errors import UserError
+from structattack.engine.runtime.bundle import Bundle
+from structattack.engine.runtime.job import Job
+from structattack.engine.runtime.shard import Shard
+from structattack.engine.victims.locate import recheck
+
+
+class Actor:
+    def load(self, job: Job, on_gpu: bool, threads: int) -> dict[str, Any]:
+        import ray
+
+        os.environ["RAYON_NUM_THREADS"] = str(threads)  # the tokenizers' own pool
+        if not on_gpu:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""  # an actor that asks for no GPU would see them all
+        if os.path.isdir(job.directory):
+            os.chdir(job.directory)
+        host = ray.util.get_node_ip_address()
+        try:
+            recheck(job.location, job.location.fingerprint)
+        except UserError as error:
+            raise UserError(f"On node {host}: {error} Every node needs the same victim at the same path.") from None
+        self._worker = replace(job, victim=replace(job.victim, device="cuda" if on_gpu else "cpu")).start(threads)
+        self._place = {
+            "host": host,
+            "node": ray.get_runtime_context().get_node_id(),
+            "pid": os.getpid(),
+            "gpu": os.environ.get("CUDA_VISIBLE_DEVICES") or None,
+        }
+        return self._worker.describe() | self._place
+
+    def exchange(self, bundles: list[Bundle]) -> Shard:
+        shard = self._worker.exchange(bundles)
+        shard.worker |= self._place
+        return shard

@@ -1,0 +1,138 @@
+"""The shard function, and the worker that runs it: in this process or, unchanged, in a Ray actor."""
+
+import gc
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from structattack.engine.attacks.block import BREATH, Attack, attack_rows
+from structattack.engine.attacks.requests import VICTIM
+from structattack.engine.attacks.results import Result, invalid_result
+from structattack.engine.data.sentence import Invalid, Sentence
+from structattack.engine.errors import UserError, VictimDown
+from structattack.engine.runtime.bundle import Bundle, split
+from structattack.engine.runtime.scheduler import ModelFailure, Scheduler, Task, serve
+from structattack.engine.runtime.tally import tally
+from structattack.engine.victims.protocol import Victim
+from structattack.engine.victims.sample import BUILT_IN
+from structattack.engine.victims.screen import ScreenFailure
+
+_TRIES = 3  # for a row that makes the victim raise
+_SPLIT = 4
+
+
+@dataclass
+class Shard:
+    """Consecutive result rows: as `lines` with their `counts` for a run folder, or else as `results`."""
+
+    start: int
+    rows: int
+    results: list[Result] = field(default_factory=list)
+    lines: bytes = b""
+    counts: Counter[str] = field(default_factory=Counter)
+    size: int = 0  # of the input
+    seconds: float = 0.0
+    worker: dict[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def encoded(results: list[Result]) -> "Shard":
+        lines = b"".join([orjson.dumps(result, option=orjson.OPT_APPEND_NEWLINE) for result in results])
+        return Shard(results[0]["index"], len(results), lines=lines, counts=tally(results))
+
+
+def give_up(bundle: Bundle, cause: str) -> Result:
+    """The result for a bundle of one row that cannot be run."""
+    (row,) = bundle.rows()
+    return invalid_result(bundle.start, row.id, row.reason if isinstance(row, Invalid) else f"{row.place}: {cause}")
+
+
+class Worker:
+    def __init__(self, victim: Victim, attack: Attack | None, encode: bool) -> None:
+        self.victim, self._attack, self._encode = victim, attack, encode
+        self._models = {VICTIM: victim}
+        for name, kinds in (attack.needs if attack else {}).items():
+            if missing := kinds - (self._models[name].gives if name in self._models else frozenset()):
+                raise UserError(f"This attack needs {', '.join(sorted(missing))} from the {name}, which gives none.")
+        self._scheduler: Scheduler[Shard] = Scheduler()
+        self._reported = Counter(victim.tokens)
+
+    def describe(self) -> dict[str, Any]:
+        victim = self.victim
+        screen = victim.screen.describe() if victim.screen else {"screen": None}
+        shared = {"mask": victim.mask_word, "types": victim.tagset.types.copy(), "depth": victim.depth}
+        return victim.describe() | screen | shared
+
+    def exchange(self, bundles: list[Bundle]) -> Shard:
+        """Take on more rows, and work until one shard is done. The others' work stays queued on the device."""
+        for bundle in bundles:
+            self._scheduler.add(self._shard(bundle))
+        with _rare_collections():
+            return self._scheduler.finish_one()
+
+    def _shard(self, bundle: Bundle) -> Task[Shard]:
+        began = time.perf_counter()
+        results = yield from self._results(bundle)
+        shard = Shard(bundle.start, len(bundle), size=bundle.size)
+        if self._encode:
+            parts = []
+            for low in range(0, len(results), BREATH):
+                parts.append(Shard.encoded(results[low : low + BREATH]))
+                shard.counts.update(parts[-1].counts)
+                yield None
+            shard.lines = b"".join(part.lines for part in parts)
+        else:
+            shard.results = results
+        tokens, self._reported = Counter(self.victim.tokens) - self._reported, Counter(self.victim.tokens)
+        shard.counts.update({f"tokens:{precision}": count for precision, count in tokens.items()})
+        shard.seconds, shard.worker = time.perf_counter() - began, self.describe()
+        return shard
+
+    def _results(self, bundle: Bundle) -> Task[list[Result]]:
+        """If the victim raises, split and split again until the row at fault stands alone."""
+        failures = 0
+        while True:
+            try:
+                search = attack_rows(bundle.rows(), bundle.start, self.victim, self._attack)
+                return (yield from serve(search, self._models))
+            except ScreenFailure:
+                continue
+            except ModelFailure as failure:
+                cause = str(failure)
+            yield from self._check_health()
+            failures += 1
+            if len(bundle) > 1:
+                results = []
+                for part in split(bundle, _SPLIT):
+                    results += yield from self._results(part)
+                return results
+            if failures == _TRIES:
+                return [give_up(bundle, f"the victim fails on this row: {cause}")]
+
+    def _check_health(self) -> Task[None]:
+        """A service that is down, or a GPU in a bad state, is no fault of the rows: they must not be spent on it."""
+        for wait in (1, 4, None):
+            try:
+                yield from serve(attack_rows([Sentence(BUILT_IN[0])], 0, self.victim, None), self._models)
+                return
+            except ScreenFailure:
+                return
+            except ModelFailure as failure:
+                if wait is None:
+                    raise VictimDown(f"The victim now fails on every sentence: {failure}") from failure
+                time.sleep(wait)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A shard makes many containers and no cycles. At the default threshold, Python spends a third of its time looking."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(max(thresholds[0], 200_000), *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
