@@ -21,3 +21,4 @@ class ModelConfig:
     relation_dim: int = 64
     dropout: float = 0.3
     word_dropout: float = 1.0  # a: in training, a word seen n times is unknown with probability a / (a + n)
+    part_dropout: float = 0.0  # how often a word loses its whole embedding, spelling or characters, each by itself

@@ -20,6 +20,7 @@ class Embedder(nn.Module):
         """`scale` is the standard deviation of the first embeddings."""
         super().__init__()
         self.size = config.word_dim + config.spelling_dim + config.char_dim
+        self.part_dropout = config.part_dropout
         self.words = nn.Parameter(torch.randn(1 + len(vocabulary.counts), config.word_dim) * scale)
         self.spelling = nn.Parameter(torch.randn(1 + len(vocabulary.spelling), config.spelling_dim) * scale / 3)
         self.chars = CharCNN(FIRST_CHAR + len(vocabulary.chars), config.char_dim) if config.char_dim else None
@@ -39,6 +40,9 @@ class Embedder(nn.Module):
             parts.append(lookup(lookup(self.spelling, batch.spelling).sum(1), batch.index))
         if self.chars is not None:
             parts.append(lookup(widen(self.chars(batch.chars)), batch.index))
+        if self.training and self.part_dropout:
+            # Any one part is enough to memorise a rare word by, which teaches nothing about unseen ones.
+            parts = [part * F.dropout(torch.ones_like(part[..., :1]), self.part_dropout) for part in parts]
         return torch.cat(parts, 2)
 
     def drop_words(self, words: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from structattack.engine.data.schemes import to_iob2
 from structattack.engine.data.sentence import Sentence
 from structattack.engine.errors import UserError
 from structattack.engine.models.base import Model
@@ -16,7 +15,7 @@ from structattack.engine.models.batch import Batch
 from structattack.engine.models.config import ModelConfig
 from structattack.engine.models.embedder import Embedder
 from structattack.engine.models.layers import BiLSTM, Dropout, lookup, mlp, widen
-from structattack.engine.models.vocabulary import Vocabulary, tags_of
+from structattack.engine.models.vocabulary import Vocabulary, set_tags, tags_of
 from structattack.kernels.crf import log_partition, path_scores, viterbi
 
 _WINDOW = 5
@@ -54,11 +53,7 @@ class Tagger(Model):
     def annotate(self, sentences: Sequence[Sentence], batch: Batch) -> None:
         paths = viterbi(self.emissions(batch), self.transitions, batch.lengths)
         for sentence, path in zip(sentences, paths.tolist(), strict=True):
-            tags = [self.vocabulary.tags[tag] for tag in path[: len(sentence.tokens)]]
-            if self.config.task == "ner":
-                sentence.tags = to_iob2(tags)
-            else:
-                sentence.pos = tags
+            set_tags(sentence, self.config.task, self.vocabulary.tags, path)
 
 
 class BiLSTMCRF(Tagger):

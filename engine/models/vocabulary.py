@@ -1,7 +1,7 @@
 """From words and labels to ids. Any string is a word: no spelling is reserved."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Self
@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import torch
 
+from structattack.engine.data.schemes import to_iob2
 from structattack.engine.data.sentence import Sentence
 from structattack.engine.models.batch import IGNORE, Batch, pad
 from structattack.engine.models.config import Task
@@ -46,9 +47,24 @@ def tags_of(sentence: Sentence, task: Task) -> list[str] | None:
     return sentence.tags if task == "ner" else sentence.pos
 
 
-def _seen_twice(items: Iterable[str]) -> list[str]:
-    # The rest share the unknown id, which is how that id gets trained.
-    return [item for item, count in Counter(items).most_common() if count > 1]
+def set_tags(sentence: Sentence, task: Task, names: Sequence[str], ids: Sequence[int]) -> None:
+    """`ids` may run on into the padding."""
+    tags = [names[tag] for tag in ids[: len(sentence.tokens)]]
+    if task == "ner":
+        sentence.tags = to_iob2(tags)
+    else:
+        sentence.pos = tags
+
+
+def _common(words: Counter[str], parts: Callable[[str], Iterable[str]]) -> list[str]:
+    """The parts found in several words, or often. The rest share the unknown id, which is how that id gets trained."""
+    uses: Counter[str] = Counter()
+    spread: Counter[str] = Counter()
+    for word, count in words.items():
+        for part in dict.fromkeys(parts(word)):
+            uses[part] += count
+            spread[part] += 1
+    return [part for part, count in uses.most_common() if count >= 8 or spread[part] >= 3]
 
 
 @dataclass
@@ -83,12 +99,11 @@ class Vocabulary:
             if task == "parse" and sentence.heads and sentence.relations
             for head, relation in zip(sentence.heads, sentence.relations, strict=True)
         }
-        features = {word: spelling_features(word) for word in set(tokens)}
         return cls(
             words=[*counts, *(word for word in pretrained or () if word not in counts)],
             counts=list(counts.values()),
-            spelling=_seen_twice(feature for word in tokens for feature in features[word]),
-            chars=_seen_twice("".join(tokens)),
+            spelling=_common(Counter(tokens), spelling_features),
+            chars=_common(Counter(tokens), list),
             tags=sorted({tag for sentence in sentences for tag in tags_of(sentence, task) or ()}),
             relations=sorted({relation for _, relation in arcs}),
             root_relations=sorted(relation for under_root, relation in arcs if under_root),

@@ -56,3 +56,12 @@ def random_tree(length, rng):
     order = rng.sample(range(1, length + 1), length)
     heads = {word: rng.choice(order[:place] or [0]) for place, word in enumerate(order)}
     return [heads[word] for word in sorted(heads)]
+
+
+def as_conllu(sentences):
+    lines = []
+    for s in sentences:
+        for i, (word, tag, head, name) in enumerate(zip(s.tokens, s.pos, s.heads, s.relations, strict=True), 1):
+            lines.append(f"{i}\t{word}\t_\t{tag}\t_\t_\t{head}\t{name}\t_\t_\n")
+        lines.append("\n")
+    return "".join(lines)

@@ -9,7 +9,7 @@ from structattack.engine.data.sentence import Sentence
 from structattack.engine.data.source import Source
 from structattack.engine.errors import UserError
 from structattack.engine.scoring.syntax import las, tag_accuracy, uas
-from tests.engine.models.toy import random_tree
+from tests.engine.models.toy import as_conllu, random_tree
 
 RELATIONS = ["nmod", "nmod:poss", "obl", "obl:agent", "punct"]
 TAGS = ["NOUN", "PUNCT", "VERB"]
@@ -24,17 +24,9 @@ def guess(tokens, rng):
     )
 
 
-def as_conllu(sentences):
-    lines = []
-    for s in sentences:
-        for i, (word, tag, head, name) in enumerate(zip(s.tokens, s.pos, s.heads, s.relations, strict=True), 1):
-            lines.append(f"{i}\t{word}\t_\t{tag}\t_\t_\t{head}\t{name}\t_\t_\n")
-        lines.append("\n")
-    return io.StringIO("".join(lines))
-
-
 def assert_official(gold, predicted):
-    official = udeval.evaluate(*(udeval.load_conllu(as_conllu(side), "", {}) for side in (gold, predicted)))
+    files = [udeval.load_conllu(io.StringIO(as_conllu(side)), "", {}) for side in (gold, predicted)]
+    official = udeval.evaluate(*files)
     for ours, name in ((uas, "UAS"), (las, "LAS"), (tag_accuracy, "UPOS")):
         assert 0 < ours(gold, predicted) == official[name].f1 < 1
 
