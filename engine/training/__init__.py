@@ -1,0 +1,1 @@
+"""One fit loop, and what it takes to train each architecture with it."""

@@ -1,0 +1,90 @@
+"""A training's folder: the best model so far, `training.json`, and until the end the state to resume from."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+
+from structattack.engine.errors import UserError
+
+FORMAT = 1
+RECORD, STATE, _LOCK, _STAGING = "training.json", "resume.safetensors", ".lock", ".staging"
+
+
+class TrainingFolder:
+    def __init__(self, path: Path, identity: dict[str, Any]) -> None:
+        self.path, self.state = path, path / STATE
+        # `files` lists all that the training has written: nothing else is ever deleted.
+        self.record: dict[str, Any] = {"format": FORMAT, "identity": identity, "finished": False, "files": []}
+
+    def publish(self, write: Callable[[Path], object]) -> None:
+        """`write` fills an empty folder, whose files then replace ours. A kill never leaves half a file."""
+        staging = self.path / _STAGING
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir()
+        write(staging)
+        names = sorted(file.name for file in staging.iterdir())
+        self.update(files=sorted({*self.record["files"], *names}))
+        for name in names:
+            _replace(staging / name, self.path / name)
+        staging.rmdir()
+
+    def update(self, **entries: Any) -> None:
+        self.record.update(entries)
+        draft = self.path / f".{RECORD}"
+        draft.write_text(json.dumps(self.record, indent=1), encoding="utf-8")
+        _replace(draft, self.path / RECORD)
+
+    def claim(self, overwrite: bool) -> None:
+        path = self.path / RECORD
+        if not path.exists():
+            return self.update()
+        try:
+            found = json.loads(path.read_bytes())
+            identity, files = {"format": found["format"], **found["identity"]}, set(found["files"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{path}: not a training's record; choose another folder") from error
+        if overwrite:
+            self.state.unlink(missing_ok=True)  # first, so that a kill here cannot resume without the best model
+            for file in list(self.path.iterdir()):
+                if file.name in files:
+                    file.unlink()
+            return self.update()
+        wanted = {"format": FORMAT, **self.record["identity"]}
+        if changed := sorted(key for key in wanted | identity if wanted.get(key) != identity.get(key)):
+            raise UserError(
+                f"{self.path} holds a training that differs in {', '.join(changed)}; "
+                "choose another folder, or replace it with --overwrite"
+            )
+        self.record = found
+        return None
+
+
+@contextmanager
+def open_folder(path: Path, identity: dict[str, Any], overwrite: bool = False) -> Iterator[TrainingFolder]:
+    """Hold `path` for the training that `identity`, a JSON object, describes: a new one, or the same one again."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        names = {file.name for file in path.iterdir()}
+        if RECORD not in names and names - {_LOCK, f".{RECORD}"}:
+            raise UserError(f"{path} holds files that are not a training's; choose an empty folder")
+        with FileLock(path / _LOCK, blocking=False):
+            folder = TrainingFolder(path, json.loads(json.dumps(identity)))
+            folder.claim(overwrite)
+            yield folder
+    except Timeout as error:
+        raise UserError(f"{path}: another training is running there") from error
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"{path}: cannot keep a training there ({error})") from error
+
+
+def _replace(source: Path, target: Path) -> None:
+    with source.open("rb+") as file:
+        os.fsync(file.fileno())
+    source.replace(target)

@@ -1,0 +1,95 @@
+"""Train a parser, a tagger or a transformer from files."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+from structattack.engine.data.options import ReadOptions
+from structattack.engine.data.source import sha256
+from structattack.engine.errors import UserError
+from structattack.engine.models.base import Model
+from structattack.engine.models.checkpoint import ARCHITECTURES, save_model
+from structattack.engine.models.config import ModelConfig, Task
+from structattack.engine.models.vocabulary import Vocabulary, normal_form
+from structattack.engine.training.corpus import Corpus, read_corpus
+from structattack.engine.training.fit import Progress, fit, seeded
+from structattack.engine.training.folder import open_folder
+from structattack.engine.training.options import TrainOptions
+from structattack.engine.training.presets import PARSERS, check_options, choose_device, make_recipe
+from structattack.engine.training.supervised import Supervised
+from structattack.engine.training.transformer import TransformerTagger, load_encoder
+from structattack.engine.training.vectors import install_vectors, read_vectors
+from structattack.engine.victims.locate import Location, locate
+
+_OPTIONS, _READING = TrainOptions(), ReadOptions()
+
+
+def train(
+    arch: str,
+    train: str | Path,
+    dev: str | Path,
+    out: str | Path,
+    options: TrainOptions = _OPTIONS,
+    progress: Callable[[Progress], None] | None = None,
+    reading: ReadOptions = _READING,
+) -> Progress:
+    """Leave in `out` the model that scores best on `dev`. The same call again resumes, or returns the result."""
+    check_options(arch, options)
+    device = choose_device(options.device)
+    training, held_out = read_corpus(train, reading), read_corpus(dev, reading)
+    task = _task(arch, training, options)
+    training.require(task)
+    held_out.require(task)
+    recipe = make_recipe(arch, task, options, device)
+
+    encoder = _locate_encoder(options.encoder) if options.encoder else None
+    model: Model | TransformerTagger
+    save: Callable[[Path], None]
+    with seeded(options.seed, device):
+        if encoder:
+            model = load_encoder(encoder, task, training.sentences)
+            save = model.save
+            for sentence in (*training.sentences, *held_out.sentences):
+                model.check(sentence)
+        else:
+            model = _new_model(recipe.config, training, options)
+            save = partial(save_model, model)
+    objective = Supervised(model.to(device), task, training.sentences, held_out.sentences, recipe.batching, save)
+
+    identity = asdict(recipe.config) | asdict(recipe.schedule) | asdict(recipe.batching) | asdict(reading)
+    del identity["bf16"]  # like the device, it may change when a training moves to another machine
+    identity |= {"train": training.fingerprint, "dev": held_out.fingerprint, "precision": options.precision}
+    identity |= {
+        "encoder": encoder and encoder.fingerprint,
+        "vectors": options.vectors and sha256(Path(options.vectors)),
+    }
+    identity["max_vectors"] = options.vectors and options.max_vectors
+    with open_folder(Path(out), identity, options.overwrite) as folder:
+        return fit(objective, recipe.schedule, folder, progress)
+
+
+def _task(arch: str, training: Corpus, options: TrainOptions) -> Task:
+    if arch in PARSERS:
+        return "parse"
+    first = training.sentences[0]
+    return options.task or ("pos" if first.tags is None and first.pos is not None else "ner")
+
+
+def _locate_encoder(name: str) -> Location:
+    location = locate(name)
+    if location.kind not in ("hub", "folder"):
+        raise UserError(f"--encoder {name} is not a transformers model; give a Hub name or a folder")
+    return location
+
+
+def _new_model(config: ModelConfig, training: Corpus, options: TrainOptions) -> Model:
+    vectors = None
+    if options.vectors:
+        forms = {normal_form(word) for sentence in training.sentences for word in sentence.tokens}
+        vectors = read_vectors(Path(options.vectors), forms, options.max_vectors)
+        config = replace(config, word_dim=len(next(iter(vectors.values()))))
+    model = ARCHITECTURES[config.arch](config, Vocabulary.build(training.sentences, config.task, vectors))
+    if vectors:
+        install_vectors(model, vectors)
+    return model

@@ -1,0 +1,128 @@
+"""A Hugging Face encoder as a tagger to fine-tune. It reads words exactly as the victims do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from structattack.engine.data.sentence import Sentence
+from structattack.engine.errors import UserError
+from structattack.engine.models.base import BATCH_WORDS, evaluating
+from structattack.engine.models.batch import IGNORE, length_buckets, pad
+from structattack.engine.models.config import Task
+from structattack.engine.models.layers import summed_cross_entropy
+from structattack.engine.models.vocabulary import set_tags, tags_of
+from structattack.engine.victims.checkpoint import quiet_transformers
+from structattack.engine.victims.families import padding_offset
+from structattack.engine.victims.locate import Location
+from structattack.engine.victims.vocabulary import Vocabulary, for_split_words
+
+
+@dataclass(slots=True)
+class Pieces:
+    ids: Tensor  # [B, pieces]
+    mask: Tensor  # [B, pieces]
+    firsts: Tensor  # [B, words]: where each word's first piece is, 0 in the padding
+    tags: Tensor  # [B, words], IGNORE in the padding
+
+
+class TransformerTagger(nn.Module):
+    """Has `check`, `batch`, `loss` and `predict` as the project's own models have them."""
+
+    def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
+        super().__init__()
+        self.model, self.task = model, task
+        labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
+        limit = getattr(model.config, "max_position_embeddings", None) or -1
+        if (offset := padding_offset(model)) is not None:
+            limit -= offset + 1
+        self.vocabulary = Vocabulary(tokenizer, labels, limit if limit > 0 else tokenizer.model_max_length, "")
+        self._ids = {label: index for index, label in enumerate(labels)}
+
+    def check(self, sentence: Sentence) -> None:
+        self._tokenize(sentence)
+
+    def batch(self, sentences: Sequence[Sentence]) -> Pieces:
+        ids, firsts = zip(*map(self._tokenize, sentences), strict=True)
+        tags = [[self._ids.get(tag, IGNORE) for tag in tags_of(sentence, self.task) or ()] for sentence in sentences]
+        pieces, words, device = max(map(len, ids)), max(map(len, firsts)), self.model.device
+        return Pieces(
+            ids=pad(ids, pieces, self.vocabulary.tokenizer.pad_token_id or 0, device),
+            mask=pad([[1] * len(row) for row in ids], pieces, 0, device),
+            firsts=pad(firsts, words, 0, device),
+            tags=pad(tags, words, IGNORE, device),
+        )
+
+    def forward(self, batch: Pieces) -> Tensor:
+        """-> [B, words, labels]"""
+        logits = self.model(input_ids=batch.ids, attention_mask=batch.mask).logits
+        return logits.take_along_dim(batch.firsts[..., None], 1)
+
+    def loss(self, batch: Pieces) -> Tensor:
+        return summed_cross_entropy(self(batch), batch.tags)
+
+    def predict(self, sentences: Sequence[Sequence[str]], batch_words: int = BATCH_WORDS) -> list[Sentence]:
+        results = [Sentence(list(words)) for words in sentences]
+        labels: dict[int, list[int]] = {}
+        with torch.inference_mode(), evaluating(self):
+            for bucket in length_buckets([len(words) for words in sentences], batch_words):
+                best = self(self.batch([results[index] for index in bucket])).argmax(2)
+                labels.update(zip(bucket, best.tolist(), strict=True))
+        for index, result in enumerate(results):
+            set_tags(result, self.task, self.vocabulary.labels, labels.get(index, []))
+        return results
+
+    def save(self, folder: Path) -> None:
+        with quiet_transformers():
+            self.model.save_pretrained(folder)
+            self.vocabulary.tokenizer.save_pretrained(folder)
+
+    def _tokenize(self, sentence: Sentence) -> tuple[list[int], list[int]]:
+        inputs, firsts = self.vocabulary.tokenize(sentence.tokens)
+        ids, limit = inputs["input_ids"], self.vocabulary.max_length
+        if len(ids) > limit:
+            raise UserError(f"{sentence.place}: {len(ids)} pieces, but the encoder takes {limit}; split the sentence")
+        return ids, firsts
+
+
+def load_encoder(location: Location, task: Task, sentences: Sequence[Sentence]) -> TransformerTagger:
+    """A head that the checkpoint already has is kept if it knows every tag of `sentences`; otherwise it starts anew."""
+    from transformers import AutoConfig, AutoModelForTokenClassification, AutoTokenizer
+
+    tags = {tag for sentence in sentences for tag in tags_of(sentence, task) or ()}
+    if task == "ner":  # even if the data happens to lack one of them
+        tags |= {"O", *(prefix + tag[1:] for tag in tags - {"O"} for prefix in "BI")}
+    source = {"revision": location.revision, "trust_remote_code": False}
+    try:
+        with quiet_transformers():
+            config = AutoConfig.from_pretrained(location.name, **source)
+            new_head = not tags <= set(config.id2label.values())
+            if new_head:
+                config.id2label = dict(enumerate(sorted(tags, key=lambda tag: (tag != "O", tag))))
+                config.label2id = {tag: index for index, tag in config.id2label.items()}
+            model, report = AutoModelForTokenClassification.from_pretrained(
+                location.name,
+                config=config,
+                dtype=torch.float32,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+                **source,
+            )
+            tokenizer = AutoTokenizer.from_pretrained(location.name, **source)
+            if for_split_words(tokenizer) is not tokenizer:  # said this way, the prefix space is saved too
+                tokenizer = AutoTokenizer.from_pretrained(location.name, add_prefix_space=True, **source)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise UserError(f"cannot load the encoder {location.name}: {cause}") from None
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # what transformers builds when the files are missing
+        raise UserError(f"the encoder {location.name} has no tokenizer files")
+    random = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
+    if lacking := sorted(name for name in random if name.startswith(f"{model.base_model_prefix}.")):
+        raise UserError(f"the encoder {location.name} lacks {len(lacking)} of its weights, such as {lacking[0]}")
+    if new_head and isinstance(head := getattr(model, "classifier", None), nn.Linear):
+        nn.init.normal_(head.weight, std=getattr(config, "initializer_range", 0.02))
+        nn.init.zeros_(head.bias)
+    return TransformerTagger(model, for_split_words(tokenizer), task)
