@@ -19,8 +19,12 @@ def _app(*commands: Callable[..., None]) -> typer.Typer:
     return app
 
 
+def app() -> typer.Typer:
+    return _app(batch, verify, export, predict, train, bench)
+
+
 def main() -> None:
-    _app(batch, verify, export, predict, train, bench)()
+    app()()
 
 
 def batch_main() -> None:

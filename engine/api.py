@@ -28,21 +28,29 @@ from structattack.engine.victims.sample import HEAD, sample_of
 _WHOLE = 1 << 62
 
 
-def load(victim: Any = DEFAULT_VICTIM, tokenizer: Any = None, *, sample: Iterable[Any] = ()) -> Victim:
+def load(
+    victim: Any = DEFAULT_VICTIM,
+    tokenizer: Any = None,
+    *,
+    options: VictimOptions | None = None,
+    sample: Iterable[Any] = (),
+) -> Victim:
     """Load and check a victim once, for many calls.
 
     `victim` is a name as for --victim, `VictimOptions`, a transformers model or pipeline, a spaCy pipeline, or a
-    function from a list of word lists to their tags. A loaded model is copied, never changed. The precision screen is
-    calibrated on the head of `sample`.
+    function from a list of word lists to their tags. A loaded model is copied, never changed. `options` says how to
+    run it. The precision screen is calibrated on the head of `sample`.
     """
     head = sample_of(Items(0, list(islice(sample, HEAD)), ReadOptions(ignore_gold=True)).rows())
-    options = victim if isinstance(victim, VictimOptions) else VictimOptions(victim)
+    if isinstance(victim, VictimOptions):
+        victim, options = victim.victim, victim
+    options = options or VictimOptions()
     if isinstance(tokenizer, str | Path):
         options, tokenizer = replace(options, tokenizer=str(tokenizer)), None
-    if isinstance(options.victim, str | Path):
-        return load_victim(locate(str(options.victim)), replace(options, victim=str(options.victim)), head)
-    name = getattr(options.victim, "name_or_path", None) or getattr(options.victim, "__name__", "The victim")
-    return adopt_victim(options.victim, tokenizer, replace(options, victim=name), head)
+    if isinstance(victim, str | Path):
+        return load_victim(locate(str(victim)), replace(options, victim=str(victim)), head)
+    name = getattr(victim, "name_or_path", None) or str(getattr(victim, "__name__", "The victim"))
+    return adopt_victim(victim, tokenizer, replace(options, victim=name), head)
 
 
 def attack(
@@ -74,7 +82,7 @@ def predict(
 def predict_files(
     data: Paths, out: BinaryIO, victim: VictimOptions, read: ReadOptions, notify: Callable[[str], None]
 ) -> tuple[int, int]:
-    """Write the input to `out` with predictions, as `structattack predict` does. Gives the rows, and those with none."""
+    """Write the input to `out` with predictions, as `structattack predict` does. Counts all rows, and the missed."""
     rows = missed = 0
     with Source(as_list(data), read) as head, Source(as_list(data), read) as source:
         if len({"jsonl" if format == "text" else format for format in source.formats}) > 1:

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -66,12 +66,14 @@ def run(
     began = time.perf_counter()
     victim, attack, read = victim or VictimOptions(), attack or AttackOptions(), read or ReadOptions()
     options, observer = options or RunOptions(), observer or Observer()
+    if victim.tokenizer and os.path.isdir(victim.tokenizer):  # so that `verify` finds it from anywhere
+        victim = replace(victim, tokenizer=os.path.abspath(victim.tokenizer))
     with Source(as_list(data), read) as head, Source(as_list(data), read) as source:
         for note in source.notes:
             observer.note(note)
         job = Job(locate(victim.victim), victim, attack, sample_of(head), os.getcwd())
         recorded = {name: value for name, value in asdict(victim).items() if name not in MACHINE_OPTIONS}
-        identity = {
+        identity: dict[str, Any] = {
             "options": {
                 "attack": attack.attack,
                 "search": asdict(attack),

@@ -51,6 +51,12 @@ def attend(qkv: Tensor, batch: Batch, heads: int) -> Tensor:
     return out
 
 
+def _read(x: Tensor, batch: Batch) -> Tensor:
+    """The wanted tokens. In fp32 attention carries one token's NaN to its whole row; int8 would round it away."""
+    spoilt = x.new_zeros(len(batch.lengths)).index_add_(0, batch.rows, x[:, 0] * 0)
+    return x.index_select(0, batch.read).add_(spoilt[batch.rows[batch.read], None])
+
+
 @dataclass(frozen=True)
 class Encoder:
     words: Tensor  # [vocabulary, embedding]
@@ -74,7 +80,7 @@ class Encoder:
         for layer in self.layers:
             context = self.attend(layer.qkv(x), batch, self.heads)
             if layer is self.layers[-1]:  # from here on, no token looks at another
-                context, x = context.index_select(0, batch.read), x.index_select(0, batch.read)
+                context, x = context.index_select(0, batch.read), _read(x, batch)
             x = self.add_norm(layer.merge(context), x, layer.attention_norm, self.eps)
             x = self.add_norm(layer.down(layer.up(x)), x, layer.output_norm, self.eps)
         return F.linear(x.float(), *self.head)

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from structattack.kernels.encoder import Affine
+from structattack.kernels.linear import post_op
 
 # Adding this rounds a float to the nearest integer and leaves that in the low bits. torch's own cast from float to
 # uint8 is six times slower than its cast from int32.
@@ -53,9 +54,8 @@ class Weights:
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
 
     def times(self, x: Tensor, zero: int, bias: Tensor | None, gelu: bool) -> Tensor:
-        post_op = ("gelu", [], "none") if gelu else ("none", [], "")
         return torch.ops.onednn.qlinear_pointwise(
-            x, 1.0, zero, self.packed, self.scale, self.zeros, bias, 1.0, 0, torch.float32, *post_op
+            x, 1.0, zero, self.packed, self.scale, self.zeros, bias, 1.0, 0, torch.float32, *post_op(gelu)
         )
 
 

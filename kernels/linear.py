@@ -7,6 +7,11 @@ from torch import Tensor
 from structattack.kernels.encoder import Affine
 
 
+def post_op(gelu: bool) -> tuple[str, list[float], str]:
+    """oneDNN's name, arguments and algorithm for what follows a product."""
+    return ("gelu", [], "none") if gelu else ("none", [], "")
+
+
 class Dense:
     """Plain torch, on any device."""
 
@@ -27,7 +32,7 @@ class PackedDense:
     def __init__(self, affine: Affine, gelu: bool) -> None:
         self.weight = torch.ops.mkldnn._reorder_linear_weight(affine.weight, 512)
         self.bias = affine.bias
-        self.post_op = ("gelu", [], "none") if gelu else ("none", [], "")
+        self.post_op = post_op(gelu)
 
     def __call__(self, x: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, *self.post_op)

@@ -43,7 +43,9 @@ class Block:
 
 
 class Attack(Protocol):
-    needs: Mapping[str, frozenset[str]]  # for each model, the kinds of answer
+    @property
+    def needs(self) -> Mapping[str, frozenset[str]]:
+        """For each model, the kinds of answer."""
 
     def search(self, block: Block) -> Search[None]:
         """Give each live sentence's result its status, queries and examples."""

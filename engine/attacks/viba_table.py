@@ -10,6 +10,7 @@ import numpy as np
 
 from structattack.engine.attacks.block import Block
 from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.attacks.results import Status
 from structattack.engine.attacks.viba_order import order_candidates
 from structattack.engine.victims.protocol import offsets, ranges
 
@@ -38,7 +39,7 @@ class Table:
     status: np.ndarray  # [sentences]: an index into STATUSES, for a sentence that none of its candidates breaks
 
 
-STATUSES = ("no_entity", "no_position", "too_long", "resisted", "budget")
+STATUSES: tuple[Status, ...] = ("no_entity", "no_position", "too_long", "resisted", "budget")
 
 
 def find_boundaries(block: Block) -> Boundaries:

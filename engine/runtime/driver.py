@@ -17,7 +17,9 @@ _MOST_WAITING_SECONDS, _MOST_WAITING_BYTES = 45.0, 512 << 20
 
 
 class Executor(Protocol):
-    workers: list[dict[str, Any]]  # their descriptions
+    @property
+    def workers(self) -> list[dict[str, Any]]:
+        """Their descriptions."""
 
     def room(self) -> int:
         """How many more bundles it wants now."""
@@ -88,7 +90,7 @@ def drive(stream: Stream, executor: Executor, start: int = 0) -> Iterator[Shard]
                 handed += len(part)
 
     feed()
-    while start < handed:
+    while start < handed or not ended:  # there may be no worker for a while
         for shard in executor.collect():
             sizer.learn(shard)
             waiting[shard.start] = shard

@@ -141,10 +141,10 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
 
 def check_resumable(run: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
     """The summary to resume from, if any. Refuses, by name, whatever differs from the run that was begun."""
-    summary = read_summary(run) if (run / MANIFEST).exists() else None
+    manifest = read_manifest(run) if (run / MANIFEST).exists() else {}
+    summary = read_summary(run)
     if summary is None:
         return None
-    manifest = read_manifest(run)
     changes = list(_differences({key: manifest[key] for key in identity}, identity))
     if changes:
         raise UserError(f"{run} holds a different run: {'; '.join(changes[:5])}. {ANEW}")

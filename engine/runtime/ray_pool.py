@@ -48,9 +48,8 @@ class _Slot:
 
 
 class RayPool:
-    def __init__(self, ray: Any, job: Job, count: int, on_gpu: bool, threads: int, notify: Notify) -> None:
-        self._ray, self._notify, self._load = ray, notify, (job, on_gpu, threads)
-        self._actor = ray.remote(Actor).options(num_gpus=int(on_gpu), num_cpus=0 if on_gpu else threads)
+    def __init__(self, ray: Any, actor: Any, load: tuple[Job, bool, int], count: int, notify: Notify) -> None:
+        self._ray, self._actor, self._load, self._notify = ray, actor, load, notify
         self._slots = [self._new_slot() for _ in range(count)]
         self._queue: deque[_Work] = deque()
         self._deaths = 0
@@ -153,21 +152,27 @@ class RayPool:
 @contextmanager
 def ray_pool(job: Job, options: RunOptions, notify: Notify) -> Iterator[RayPool]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = options.gpus or options.workers or 1
-    threads = options.threads or (1 if options.ray_address else max(1, cores // count))
-    if options.gpus and not options.ray_address:
+    count, local = options.gpus or options.workers or 1, not options.ray_address
+    threads = options.threads or (max(1, cores // count) if local else 1)
+    cpus_each = 1 if local else threads  # a Ray of our own would start an idle process for each CPU declared
+    if job.victim.device == ("cpu" if options.gpus else "cuda") and (options.gpus or options.workers):
+        raise UserError(f"--device {job.victim.device} contradicts {'--gpus' if options.gpus else '--workers'}.")
+    if options.gpus and local:
         _require_gpus(options.gpus, _local_gpus(), "this machine", cores)
-    with ray_session(options.ray_address, count * threads, options.gpus or 0, count) as ray:
+    with ray_session(options.ray_address, count, options.gpus or 0) as ray:
         resources = ray.cluster_resources()
         gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
-        on_gpu = bool(options.gpus or (gpus and not options.workers))
+        on_gpu = bool(options.gpus)
         if not (options.gpus or options.workers):  # the whole cluster
-            count = gpus or max(1, cpus // threads)
+            on_gpu = job.victim.device == "cuda" or (job.victim.device == "auto" and gpus > 0)
+            count = max(1, gpus if on_gpu else cpus // threads)
         if on_gpu:
             _require_gpus(count, gpus, "the cluster", cpus)
-        elif count * threads > cpus:
+            threads = options.threads or min(threads, 4)
+        elif count * cpus_each > cpus:
             raise UserError(f"{count} workers of {threads} threads need more than the cluster's {cpus} CPUs.")
-        pool = RayPool(ray, job, count, on_gpu, options.threads or (min(threads, 4) if on_gpu else threads), notify)
+        actor = ray.remote(Actor).options(num_gpus=int(on_gpu), num_cpus=0 if on_gpu else cpus_each)
+        pool = RayPool(ray, actor, (job, on_gpu, threads), count, notify)
         try:
             pool.wait_until_ready()
             yield pool

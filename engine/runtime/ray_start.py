@@ -6,7 +6,9 @@ dashboard off. Avoiding that takes private API, which is why Ray's version is bo
 
 import logging
 import os
+import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +16,7 @@ from unittest.mock import patch
 
 from structattack.engine.errors import UserError
 
-_OBJECT_STORE = 256 << 20  # bytes, for each worker; it holds only the shards in flight
+_OBJECT_STORE = 256 << 20  # bytes, for each GPU; it holds only the shards in flight
 _LOOPBACK = ("127.", "localhost:", "[::1]:")
 NO_PROBES = {"resources": {"TPU": 0}, "include_dashboard": False}  # counting TPUs asks the cloud's metadata service
 
@@ -39,7 +41,7 @@ def no_api_server() -> Iterator[None]:
 
 
 @contextmanager
-def ray_session(address: str | None, cpus: int, gpus: int, workers: int) -> Iterator[Any]:
+def ray_session(address: str | None, workers: int, gpus: int) -> Iterator[Any]:
     """Ray, connected: to the caller's own session if there is one, to `address`, or to a new one on loopback."""
     ray = import_ray(loopback=address is None or address.startswith(_LOOPBACK))
     if ray.is_initialized():
@@ -48,14 +50,26 @@ def ray_session(address: str | None, cpus: int, gpus: int, workers: int) -> Iter
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
     try:
         if address:
-            _join(ray, address, quiet)
+            with _own_signals():
+                _join(ray, address, quiet)
         else:
-            store = _OBJECT_STORE * workers
-            with no_api_server():
-                ray.init("local", num_cpus=cpus, num_gpus=gpus, object_store_memory=store, **NO_PROBES, **quiet)
+            store = _OBJECT_STORE * (gpus or 1)
+            with _own_signals(), no_api_server():
+                ray.init("local", num_cpus=workers, num_gpus=gpus, object_store_memory=store, **NO_PROBES, **quiet)
         yield ray
     finally:
         ray.shutdown(wait_for_processes=True)
+
+
+@contextmanager
+def _own_signals() -> Iterator[None]:
+    """Ray takes over SIGTERM as it starts; the program's own handler is put back."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _join(ray: Any, address: str, quiet: dict[str, Any]) -> None:

@@ -52,7 +52,7 @@ class Scheduler(Generic[T]):
             self._waits[task] = (self._launches, launch) if launch else None
 
     def _pick(self) -> Task[T]:
-        """A task whose answer has come, as it will queue more; else one with host work; else the next to be answered."""
+        """A task whose answer has come, as it will queue more; else one with host work; else the next in line."""
         waiting = sorted(((wait, task) for task, wait in self._waits.items() if wait), key=lambda pair: pair[0][0])
         if waiting and (waiting[0][0][1].ready() or len(waiting) == len(self._waits)):
             return waiting[0][1]

@@ -59,13 +59,13 @@ class Worker:
             if missing := kinds - (self._models[name].gives if name in self._models else frozenset()):
                 raise UserError(f"This attack needs {', '.join(sorted(missing))} from the {name}, which gives none.")
         self._scheduler: Scheduler[Shard] = Scheduler()
-        self._reported = Counter(victim.tokens)
+        self._reported, self._rows = Counter(victim.tokens), 0
 
     def describe(self) -> dict[str, Any]:
         victim = self.victim
         screen = victim.screen.describe() if victim.screen else {"screen": None}
         shared = {"mask": victim.mask_word, "types": victim.tagset.types.copy(), "depth": victim.depth}
-        return victim.describe() | screen | shared
+        return victim.describe() | screen | shared | {"rows": self._rows}
 
     def exchange(self, bundles: list[Bundle]) -> Shard:
         """Take on more rows, and work until one shard is done. The others' work stays queued on the device."""
@@ -89,6 +89,7 @@ class Worker:
             shard.results = results
         tokens, self._reported = Counter(self.victim.tokens) - self._reported, Counter(self.victim.tokens)
         shard.counts.update({f"tokens:{precision}": count for precision, count in tokens.items()})
+        self._rows += shard.rows
         shard.seconds, shard.worker = time.perf_counter() - began, self.describe()
         return shard
 
@@ -129,7 +130,7 @@ class Worker:
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """A shard makes many containers and no cycles. At the default threshold, Python spends a third of its time looking."""
+    """A shard makes many containers and no cycles. At the default threshold, Python keeps searching them all."""
     thresholds = gc.get_threshold()
     gc.set_threshold(max(thresholds[0], 200_000), *thresholds[1:])
     try:

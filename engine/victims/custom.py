@@ -1,6 +1,6 @@
 """A victim that reads words: a Python callable or a spaCy pipeline.
 
-Nothing is known of how it batches, so its answer for a sentence alone is the truth and its answer in a batch the screen.
+Nothing is known of how it batches. Its answer for a sentence alone is the truth, and its answer in a batch the screen.
 """
 
 from collections import Counter

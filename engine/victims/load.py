@@ -26,9 +26,9 @@ def pick_device(options: VictimOptions) -> torch.device:
 
 def load_victim(location: Location, options: VictimOptions, sample: paths.Sample) -> Victim:
     keep_private()
-    device = pick_device(options)
     if location.kind in ("spacy", "object"):
         return adopt_victim(_load_object(location, options), None, options, sample)
+    device = pick_device(options)
     if location.kind == "onnx":
         return _as_asked(
             paths.from_graph(*load_graph(location.name, options, device), options, device, sample), options

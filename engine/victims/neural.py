@@ -18,7 +18,7 @@ from structattack.engine.victims.vocabulary import Vocabulary
 from structattack.kernels.judge import best_labels
 from structattack.kernels.splice import Batch, Pieces, Words, pack, select_words
 
-_CPU_BATCH = 1024  # tokens; the widest activations then stay in the cache
+_CPU_BATCH = 640  # tokens; the widest activations then stay in the cache
 _GPU_BYTES_A_TOKEN = 640_000  # of the card's memory: 131,072 tokens on 80 GB, and far more than they need
 
 

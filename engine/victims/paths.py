@@ -149,12 +149,14 @@ def _quantised(checkpoint: Checkpoint, victim: NeuralVictim, sample: Sample) -> 
 
         return run
 
-    roles = ("qkv", "merge", "up", "down")
-    layers = [replace(layer, **{role: watched(getattr(layer, role)) for role in roles}) for layer in exact.layers]
+    layers = [
+        replace(it, qkv=watched(it.qkv), merge=watched(it.merge), up=watched(it.up), down=watched(it.down))
+        for it in exact.layers
+    ]
     budget, victim.batch_tokens = victim.batch_tokens, 1 << 30  # one batch, so one spread a layer
     victim.logits(sample, Runner("calibration", replace(exact, layers=layers)))
     victim.batch_tokens = budget
-    pending = iter(zip(roles * len(layers), spreads, strict=True))
+    pending = iter(zip(("qkv", "merge", "up", "down") * len(layers), spreads, strict=True))
 
     def linear(affine: Affine, gelu: bool) -> Linear:
         role, spread = next(pending)

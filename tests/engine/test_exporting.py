@@ -6,7 +6,7 @@ import pytest
 from structattack.engine.data.options import ExportOptions, ReadOptions
 from structattack.engine.data.source import Source
 from structattack.engine.errors import UserError
-from structattack.engine.export import ExportCounts, export
+from structattack.engine.exporting import ExportCounts, export
 from structattack.engine.runtime.folder import open_folder
 
 TREE = "1|Mira|_|PROPN|_|_|2|nsubj|_|NER=B-PER\n2|left|_|VERB|_|_|0|root|_|_\n\n".replace("|", "\t")

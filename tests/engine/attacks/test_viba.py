@@ -81,7 +81,7 @@ def recorded(words, options, odds=10**9):
         seen.extend(map(tuple, batch))
         return [tag_one(words, odds) for words in batch]
 
-    loaded = load(VictimOptions(victim, precision="fp32"))
+    loaded = load(victim, options=VictimOptions(precision="fp32"))
     seen.clear()
     (result,) = attack([words], loaded, options)
     return result, seen
@@ -99,7 +99,7 @@ def test_inserting_a_word_beside_its_copy_runs_once():
         return [["B-X"] + ["O"] * (len(words) - 1) for words in batch]
 
     seen = []
-    loaded = load(VictimOptions(victim, precision="fp32"))
+    loaded = load(victim, options=VictimOptions(precision="fp32"))
     seen.clear()
     (result,) = attack([["of", "a", "b", "c", "of", "of", "d"]], loaded)
     assert result["queries"] == len(seen) == len(set(seen)) == 1 + 2 * 2
