@@ -32,6 +32,7 @@ class TrainingFolder:
         names = sorted(file.name for file in staging.iterdir())
         self.update(files=sorted({*self.record["files"], *names}))
         for name in names:
+            shutil.copymode(self.path / RECORD, staging / name)  # safetensors writes for the owner alone
             _replace(staging / name, self.path / name)
         staging.rmdir()
 
@@ -62,6 +63,8 @@ class TrainingFolder:
                 f"{self.path} holds a training that differs in {', '.join(changed)}; "
                 "choose another folder, or replace it with --overwrite"
             )
+        if found.get("finished") and (lost := sorted(files - {STATE, *os.listdir(self.path)})):
+            raise UserError(f"{self.path}: the finished training has lost {lost[0]}; train again with --overwrite")
         self.record = found
         return None
 

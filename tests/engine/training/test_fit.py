@@ -67,6 +67,7 @@ def test_keeps_the_best_and_reports_every_step(tmp_path):
     assert load_file(tmp_path / "weights")["seen"] == 6
     assert result.history[-1].loss < result.history[0].loss
     assert {file.name for file in tmp_path.iterdir()} - {".lock"} == {"weights", RECORD}
+    assert (tmp_path / "weights").stat().st_mode == (tmp_path / RECORD).stat().st_mode
     assert torch.equal(torch.get_rng_state(), random_state)
 
 
@@ -106,6 +107,9 @@ def test_a_finished_training_is_not_run_again(tmp_path):
     objective, second = run(tmp_path)
     assert second == first
     assert objective.module.seen == 0
+    (tmp_path / "weights").unlink()
+    with pytest.raises(UserError, match="has lost weights"):
+        run(tmp_path)
 
 
 def test_another_training_is_replaced_only_when_asked(tmp_path):

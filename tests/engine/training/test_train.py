@@ -135,6 +135,13 @@ def test_presets():
     assert make_recipe("biaffine", "parse", TrainOptions(batch_sentences=8), cpu).batching.batch_words is None
 
 
+def test_the_papers_tagger_reads_no_spelling_features(treebank, tmp_path):
+    train("bilstm-crf", *treebank, tmp_path / "out", small("bilstm-crf", preset="paper", epochs=1))
+    model = load_model(tmp_path / "out")
+    assert model.embedder.size == model.config.word_dim + model.config.char_dim
+    assert len(model.predict([["Mira", "left"]])[0].pos) == 2
+
+
 def test_the_options_import_no_heavy_library():
     code = "import sys, structattack.engine.training.options; print({'torch', 'numpy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
