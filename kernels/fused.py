@@ -4,6 +4,7 @@ General attention kernels work in tiles of 128 tokens, four times a typical sent
 layer norm are two passes over memory where one will do.
 """
 
+import numpy as np
 import torch
 import triton
 import triton.language as tl
@@ -76,7 +77,9 @@ def add_norm(update: Tensor, residual: Tensor, norm: Affine, eps: float) -> Tens
     return update
 
 
-def compile_for(device: torch.device) -> None:
-    """Raises where Triton cannot build a kernel, as on a machine with no C compiler."""
-    x = torch.ones(1, 16, device=device)
-    add_norm(x, x, Affine(x[0], x[0]), 1.0)
+def compile_for(device: torch.device, dtype: torch.dtype, width: int, heads: int) -> None:
+    """Raises where Triton cannot build or launch the kernels, as on a machine with no C compiler."""
+    x = torch.ones(1, 3 * width, device=device, dtype=dtype)
+    bounds = torch.arange(2, device=device)
+    context = attend(x, Batch(bounds, bounds, bounds, bounds, bounds, np.ones(1, np.int64)), heads)
+    add_norm(context, context, Affine(x[0], x[0]), 1.0)

@@ -103,7 +103,7 @@ def _encoder(
         try:
             from structattack.kernels import fused
 
-            fused.compile_for(device)
+            fused.compile_for(device, dtype, encoder.head.weight.shape[1], encoder.heads)
         except Exception:  # no Triton, no compiler or too old a card: torch's own kernels do the same more slowly
             return encoder
         return replace(encoder, attend=fused.attend, add_norm=fused.add_norm)

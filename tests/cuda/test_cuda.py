@@ -58,7 +58,7 @@ def test_each_family_in_fp16(tiny, family):
 
 
 def test_without_triton(tiny, monkeypatch):
-    monkeypatch.setattr("structattack.kernels.fused.compile_for", lambda device: 1 / 0)
+    monkeypatch.setattr("structattack.kernels.fused.compile_for", lambda *arguments: 1 / 0)
     assert held_to_the_stock_model(tiny("bert")).exact.logits.attend is encoder.attend
 
 
