@@ -14,6 +14,7 @@ from torch import Tensor
 from structattack.engine.victims.checkpoint import load_tokenizer
 from structattack.engine.victims.neural import NeuralVictim, Runner
 from structattack.engine.victims.options import DEFAULT_VICTIM, VictimOptions
+from structattack.engine.victims.screen import Screen
 from structattack.engine.victims.vocabulary import read_vocabulary
 from structattack.kernels.splice import Batch
 
@@ -37,7 +38,11 @@ def cheap_victim(tokenizer: Any) -> NeuralVictim:
         return scores.index_select(0, labels.index_select(0, batch.ids[batch.read]).masked_fill_(flipped, 1))
 
     vocabulary = read_vocabulary(tokenizer, _LABELS, 512, VictimOptions())
-    return NeuralVictim(vocabulary, Runner("table lookup", logits), torch.device("cpu"), batch_tokens=1 << 15)
+    victim = NeuralVictim(vocabulary, Runner("table lookup", logits), torch.device("cpu"), batch_tokens=1 << 15)
+    # The host's share of a GPU run: interleaved shards, and a screen with a few answers in a hundred to redo.
+    victim.depth, victim.appetite = 3, 8192
+    victim.screen = Screen("table lookup", band=0.1, confirms_hits=False, cost=0.1, audit_share=0.03, safety=2.5)
+    return victim
 
 
 def __getattr__(name: str) -> NeuralVictim:

@@ -1,5 +1,6 @@
 """Check and time the CUDA path with no network, Hub model or Ray: python -m structattack.bench.gpu_check DATA"""
 
+import os
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -93,7 +94,9 @@ def check(data: str, scale: Scale, folder: Path, console: Console) -> dict[str, 
         console.print(f"{backend}: {differing[backend]} of {len(own.verdicts):,} verdicts differ from fp32")
 
     replayed, tried = rows[-1]["replayed"]
-    passed = 0 < replayed == tried and not rows[-1]["disagreements"] and not any(differing.values())
+    screened = scale.device == "cpu" or rows[-1]["tokens"].get("fp16", 0) > rows[-1]["tokens"].get("fp32", 0)
+    console.print(f"The engine's path: {rows[-1]['path']}")
+    passed = screened and 0 < replayed == tried and not rows[-1]["disagreements"] and not any(differing.values())
     fp32_rate = len(exact.verdicts) / exact.seconds
     return {"passed": passed, "benchmark": rows, "differing": differing, "fp32_sentences_per_second": fp32_rate}
 
@@ -104,6 +107,7 @@ def main(data: str, json: Path | None = None) -> None:
     if not torch.cuda.is_available():
         raise typer.BadParameter("there is no GPU that torch can use")
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = folder  # the victim's ONNX graphs go with it
         outcome = check(data, FULL, Path(folder), console)
     if json:
         json.write_bytes(orjson.dumps(outcome, option=orjson.OPT_INDENT_2))

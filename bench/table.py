@@ -27,5 +27,6 @@ def as_table(rows: list[Row]) -> Table:
     for row in rows:
         table.add_column(f"({row['contestant']}) {row['name']}", justify="right", overflow="fold")
     for name, cell in _LINES.items():
-        table.add_row(name, *map(cell, rows))
+        cells = list(map(cell, rows))
+        table.add_row(name, "the reference" if name == "Verdicts" else cells[0], *cells[1:])
     return table

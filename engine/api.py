@@ -13,6 +13,7 @@ from structattack.engine.attacks.registry import make_attack
 from structattack.engine.attacks.results import Result
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.predictions import PredictionWriter
+from structattack.engine.data.sentence import Sentence
 from structattack.engine.data.source import Source
 from structattack.engine.errors import UserError
 from structattack.engine.runs import Paths, as_list
@@ -109,6 +110,8 @@ def _results(
         raise UserError("Pass an iterable of sentences, such as [text]. For files, call structattack.engine.run.")
     rest = iter(sentences)
     head = list(islice(rest, HEAD))
-    worker = Worker(load(victim, tokenizer, sample=head), chosen, encode=False)
-    shards = drive(ItemStream(chain(head, rest), read or ReadOptions()), InProcess(worker))
+    read = read or ReadOptions()
+    sample = (row for row in Items(0, head, read).rows() if isinstance(row, Sentence))
+    worker = Worker(load(victim, tokenizer, sample=sample), chosen, encode=False)
+    shards = drive(ItemStream(chain(head, rest), read), InProcess(worker))
     return chain.from_iterable(shard.results for shard in shards)

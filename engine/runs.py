@@ -26,7 +26,7 @@ from structattack.engine.runtime.options import RunOptions
 from structattack.engine.runtime.ray_pool import ray_pool
 from structattack.engine.runtime.recorder import Recorder
 from structattack.engine.runtime.tally import examples
-from structattack.engine.victims.locate import locate
+from structattack.engine.victims.locate import locate, tokenizer_fingerprint
 from structattack.engine.victims.options import MACHINE_OPTIONS, VictimOptions
 from structattack.engine.victims.sample import sample_of
 
@@ -82,6 +82,7 @@ def run(
             },
             "data": source.fingerprint(),
             "victim": job.location.fingerprint,
+            "beside": {"tokenizer": tokenizer_fingerprint(victim.tokenizer)},
         }
         path = Path(options.out or _default_folder(as_list(data), identity["options"]))
         with open_folder(path) as folder:
@@ -120,7 +121,7 @@ def _record(
             "complete": counts["rows"] == stream.total,
             "seconds": {"startup": round(before["startup"] + startup, 3), "attack": round(spent, 3)},
             "rows_per_second": round(counts["rows"] / spent, 2),
-            **summarise(counts, job.attack.per_sentence == "all", types),
+            **summarise(counts, job.attack.attack == "viba" and job.attack.per_sentence == "all", types),
             "workers": executor.workers,
         }
         return summary | {"estimate": None if summary["complete"] else estimate(summary, stream.expected_rows())}

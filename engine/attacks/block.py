@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -12,8 +13,7 @@ from structattack.engine.data.sentence import Invalid, Row, Sentence
 from structattack.engine.victims.protocol import Plain, Pool, Reply, Splices, Victim, ranges
 
 BREATH = 512  # rows of host work between two chances to feed the device
-# Two fp32 forms of a model differ by about 1e-5. An example that rests on less than this might not replay.
-TIE = 1e-4
+_MOST_SQUARED_WORDS = 1 << 23  # in a block: a sentence's candidates grow with the square of its length
 NOT_FINITE = "the victim's output is not finite"
 
 
@@ -26,6 +26,7 @@ class Block:
     clean: np.ndarray  # [pool words]: IOB2 codes; O for the mask words and the other sentences
     names: list[str]  # of those codes
     appetite: int  # the fewest pieces that are worth a request
+    tie: float  # no example may rest on a margin this narrow
 
     def tags(self, reply: Reply, at: int, words: int) -> list[str]:
         names = self.names
@@ -68,31 +69,36 @@ def attack_rows(rows: Iterable[Row], start: int, victim: Victim, attack: Attack 
             results.append(own[-1])
         if index % BREATH == 0:
             yield None
-    if sentences:
-        block = yield from _predict(sentences, own, victim)
+    squares = np.cumsum([len(sentence.tokens) ** 2 for sentence in sentences])
+    cuts = np.flatnonzero(np.diff(squares // _MOST_SQUARED_WORDS)) + 1
+    for low, high in pairwise([0, *cuts.tolist(), len(sentences)] if sentences else []):
+        block = yield from _predict(sentences[low:high], own[low:high], victim, strict=attack is not None)
         if attack and len(block.live):
             yield from attack.search(block)
     return results
 
 
-def _predict(sentences: list[Sentence], results: list[Result], victim: Victim) -> Search[Block]:
+def _predict(sentences: list[Sentence], results: list[Result], victim: Victim, strict: bool) -> Search[Block]:
     pool: Pool = yield Encode([sentence.tokens for sentence in sentences])
     starts, counts = pool.bounds[:-1], np.diff(pool.bounds)
     pieces = pool.pieces(starts, counts)
     live = np.flatnonzero(pieces <= pool.limit)
     clean = np.zeros(len(pool.word_ids), np.int16)
-    broken = live[:0]
+    broken = tied = live[:0]
     if len(live):
         reply: Reply = yield Tag(Splices.whole("clean", pool, live, judged=True))
-        broken, live = live[reply.broken], live[~reply.broken]
-        clean[ranges(starts[live], counts[live])] = reply.tags[ranges(reply.at[~reply.broken], counts[live])]
+        sure = (reply.least > victim.tie) | ~(strict & reply.hit | reply.broken)
+        broken, tied, live = live[reply.broken], live[~sure & ~reply.broken], live[sure]
+        clean[ranges(starts[live], counts[live])] = reply.tags[ranges(reply.at[sure], counts[live])]
 
-    block = Block(sentences, results, live, pool, clean, victim.tagset.names, victim.appetite)
+    block = Block(sentences, results, live, pool, clean, victim.tagset.names, victim.appetite, victim.tie)
     for sentence in np.flatnonzero(pieces > pool.limit).tolist():
         block.too_long(sentence, f"{pieces[sentence]:,} tokens, and the victim takes {pool.limit:,}")
         results[sentence]["queries"] = 0
     for sentence in broken.tolist():
         block.give_up(sentence, NOT_FINITE)
+    for sentence in tied.tolist():
+        block.give_up(sentence, "two labels tie within rounding for one of its words, so no example could be replayed")
     predicted, bounds = np.array(block.names, object)[clean].tolist(), pool.bounds.tolist()
     for sentence in live.tolist():
         results[sentence]["predicted"] = predicted[bounds[sentence] : bounds[sentence + 1]]

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from structattack.engine.attacks.block import NOT_FINITE, TIE, Block, row_seeds
+from structattack.engine.attacks.block import NOT_FINITE, Block, row_seeds
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.attacks.requests import VICTIM, Confirm, Encode, Search, Tag
 from structattack.engine.attacks.results import Example, Result, Status, apply_edits, new_example
@@ -85,7 +85,7 @@ class EditAttack(ABC):
         def tags_if_hit(row: int) -> list[str] | None:
             sentence, edits, words = proposals[row]
             tags = block.tags(reply, reply.at[row], len(words))
-            hit = reply.least[row] > TIE and self.succeeds(block.results[sentence]["predicted"], edits, tags)
+            hit = reply.least[row] > block.tie and self.succeeds(block.results[sentence]["predicted"], edits, tags)
             return tags if hit else None
 
         hits = {row for row in range(len(proposals)) if tags_if_hit(row)}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from structattack.engine.attacks import viba_rules as rules
-from structattack.engine.attacks.block import BREATH, NOT_FINITE, TIE, Block
+from structattack.engine.attacks.block import BREATH, NOT_FINITE, Block
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.attacks.requests import VICTIM, Confirm, Search, Tag
 from structattack.engine.attacks.results import Example, Result, new_example
@@ -101,12 +101,12 @@ class _Search:
         after = reply
         if len(masks.row):
             after = yield Tag(masked(self.block, self.table, wave, masks.row, masks.entity, reply, self.options))
-            hits = np.flatnonzero(after.hit & (after.least > TIE))
+            hits = np.flatnonzero(after.hit & (after.least > self.block.tie))
             deciding[masks.row[hits[::-1]]] = hits[::-1]
             broken[masks.row[after.broken]] = True
             yield Confirm(splices, reply, np.flatnonzero(deciding >= 0))
-            self.broken[1, masks.entity[hits[reply.least[masks.row[hits]] > TIE]]] = True
-        success = (first | (deciding >= 0)) & (reply.least > TIE)
+            self.broken[1, masks.entity[hits[reply.least[masks.row[hits]] > self.block.tie]]] = True
+        success = (first | (deciding >= 0)) & (reply.least > self.block.tie)
         if self.exhaustive:
             self.queries[wave[first]] = 1
             self.unmasked.append(wave[first & success])
@@ -192,7 +192,7 @@ class _Search:
             splices, entity = edited(self.block, self.table, hits[rows], self.options), masks.entity[open_masks]
             reply: Reply = yield Tag(splices)
             after: Reply = yield Tag(masked(self.block, self.table, hits[rows], row, entity, reply, self.options))
-            self.broken[1, entity[after.hit & (after.least > TIE)]] = True
+            self.broken[1, entity[after.hit & (after.least > self.block.tie)]] = True
 
     def _close(self) -> None:
         block, table = self.block, self.table

@@ -10,6 +10,7 @@ from structattack.engine.attacks.block import Attack
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.attacks.registry import make_attack
 from structattack.engine.attacks.results import Result, new_example
+from structattack.engine.errors import UserError
 from structattack.engine.runtime.folder import read_manifest, read_results
 from structattack.engine.victims.load import load_plain
 from structattack.engine.victims.locate import Location, locate, recheck
@@ -48,7 +49,12 @@ def verify(
     plain = load_plain(location, options)
     outcome = Verification()
     for row in islice(read_results(run), rows):
-        outcome.failures += faults(cast(Result, row), attack, plain)
+        try:
+            outcome.failures += list(faults(cast(Result, row), attack, plain))
+        except FloatingPointError as error:
+            outcome.failures += [f"row {row['index']}: {error}"] * len(row["examples"])
+        except Exception as error:
+            raise UserError(f"Row {row['index']} cannot be replayed: {type(error).__name__}: {error}") from error
         outcome.examples += len(row["examples"])
         if progress and row["examples"]:
             progress(outcome.examples)

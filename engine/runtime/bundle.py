@@ -119,8 +119,8 @@ class Items:
 
 def _weight(item: Any) -> int:
     """Roughly the bytes that an item would take in a file."""
-    words = item.get("tokens") or item.get("text") if type(item) is dict else getattr(item, "tokens", item)
-    return len(words) * (2 if isinstance(words, str) else 12) if isinstance(words, str | list | tuple) else 256
+    words = item.get("tokens", item.get("text")) if type(item) is dict else getattr(item, "tokens", item)
+    return len(words) * (2 if isinstance(words, str) else 12) if hasattr(words, "__len__") else 256
 
 
 class ItemStream:

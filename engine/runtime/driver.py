@@ -56,12 +56,15 @@ class _Sizer:
 
     def __init__(self, interleaved: bool) -> None:
         self._least = self.rows = _FIRST_ROWS[interleaved]
-        self.size = self.rows * 1024
+        self.size, self._growth = self.rows * 1024, _GROWTH
 
     def learn(self, shard: Shard) -> None:
-        if shard.seconds:
+        if shard.abandoned:
+            self._growth = 2  # so that the same dear rows are not run into at full size again
+            self.rows = max(1, min(shard.rows // _GROWTH, self._least))
+        elif shard.seconds:
             scale = _SHARD_SECONDS / shard.seconds
-            self.rows = max(1, int(min(shard.rows * scale, self.rows * _GROWTH, _MOST_ROWS)))
+            self.rows = max(1, int(min(shard.rows * scale, self.rows * self._growth, _MOST_ROWS)))
             self.size = max(1, int(min(1.5 * shard.size * scale, self.size * _GROWTH, _MOST_BYTES)))
 
     def share(self, left: float, workers: int) -> int:
@@ -72,31 +75,49 @@ class _Sizer:
 
 def drive(stream: Stream, executor: Executor, start: int = 0) -> Iterator[Shard]:
     sizer = _Sizer(executor.workers[0]["depth"] > 1)
+    out: list[Bundle] = []  # handed out, and not yet given back in order
+    again: list[Bundle] = []  # of abandoned shards, in order
     waiting: dict[int, Shard] = {}
-    handed, ended, moved = start, False, time.monotonic()
+    ended, moved = False, time.monotonic()
 
-    def feed() -> None:
-        nonlocal handed, ended
+    def take(rows: int, size: int) -> Bundle | None:
+        nonlocal ended
+        if again:
+            bundle = again.pop(0)
+            if len(bundle) > rows:
+                again.insert(0, bundle.slice(rows, len(bundle)))
+            return bundle.slice(0, min(rows, len(bundle)))
         held_up = waiting and (
             time.monotonic() - moved > _MOST_WAITING_SECONDS
             or sum(len(shard.lines) for shard in waiting.values()) > _MOST_WAITING_BYTES
         )
-        if not ended and not held_up and (room := executor.room()) > 0:
-            rows = sizer.share(stream.rows_left(), len(executor.workers))
-            bundle = stream.take(rows * room, sizer.size * room)
-            ended = bundle is None
+        if ended or held_up:
+            return None
+        fresh = stream.take(rows, size)
+        ended = fresh is None
+        out.extend([fresh] if fresh else [])
+        return fresh
+
+    def feed() -> None:
+        if (room := executor.room()) > 0:
+            bundle = take(sizer.share(stream.rows_left(), len(executor.workers)) * room, sizer.size * room)
             for part in split(bundle, room) if bundle else []:
                 executor.submit(part)
-                handed += len(part)
 
     feed()
-    while start < handed or not ended:  # there may be no worker for a while
+    while out or not ended:  # there may be no worker for a while
         for shard in executor.collect():
             sizer.learn(shard)
-            waiting[shard.start] = shard
+            if shard.abandoned:
+                whole = next(bundle for bundle in reversed(out) if bundle.start <= shard.start)
+                again.append(whole.slice(shard.start - whole.start, shard.start - whole.start + shard.rows))
+                again.sort(key=lambda bundle: bundle.start)
+            else:
+                waiting[shard.start] = shard
         due = []
         while start in waiting:
             due.append(waiting.pop(start))
             start, moved = start + due[-1].rows, time.monotonic()
+        out[:] = [bundle for bundle in out if bundle.start + len(bundle) > start]
         feed()
         yield from due

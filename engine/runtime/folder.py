@@ -59,7 +59,9 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 def _committed(run: Path) -> list[Path]:
     """The result files that the summary vouches for, checked to be all there."""
-    summary = read_summary(run) or {"rows": 0, "bytes": 0}
+    summary = read_summary(run)
+    if summary is None:
+        raise UserError(f"{run} has no {SUMMARY}: no row of it is finished, or the file was removed.")
     paths = [path for path in sorted((run / RESULTS).glob("[0-9]*.jsonl")) if path.name < _name(summary["rows"])]
     size = sum(path.stat().st_size for path in paths)
     if size != summary["bytes"]:
@@ -144,6 +146,10 @@ def check_resumable(run: Path, identity: dict[str, Any]) -> dict[str, Any] | Non
     manifest = read_manifest(run) if (run / MANIFEST).exists() else {}
     summary = read_summary(run)
     if summary is None:
+        if any(
+            path.name != _name(0) for path in (run / RESULTS).glob("[0-9]*.jsonl")
+        ):  # a kill leaves the first at most
+            raise UserError(f"{run} holds results, but its {SUMMARY} is gone. {ANEW}")
         return None
     changes = list(_differences({key: manifest[key] for key in identity}, identity))
     if changes:
@@ -170,6 +176,9 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
             yield f"--{name.replace('_', '-')} was {before[name]} and is now {after[name]}"
     if old["victim"] != new["victim"] and before["victim"] == after["victim"]:
         yield f"the victim {after['victim']} has changed"
+    for role in old["beside"].keys() & new["beside"].keys():
+        if old["beside"][role] != new["beside"][role]:
+            yield f"the {role} has changed"
 
 
 def _flat(options: dict[str, Any]) -> dict[str, Any]:

@@ -36,6 +36,7 @@ class _Work(NamedTuple):
 @dataclass
 class _Slot:
     handle: Any
+    placed: Any  # answered as soon as the actor's process exists
     call: Any  # the call in flight, if any: first `load`, then `exchange`
     description: dict[str, Any] | None = None
     held: dict[int, _Work] = field(default_factory=dict)
@@ -52,7 +53,7 @@ class RayPool:
         self._ray, self._actor, self._load, self._notify = ray, actor, load, notify
         self._slots = [self._new_slot() for _ in range(count)]
         self._queue: deque[_Work] = deque()
-        self._deaths = 0
+        self._deaths, self._started = 0, False
         self._described: dict[tuple[str, int], dict[str, Any]] = {}
 
     @property
@@ -62,14 +63,17 @@ class RayPool:
     def wait_until_ready(self) -> None:
         """Every worker loads and checks the victim before any row is run, unless the cluster has no room for it."""
         began = time.monotonic()
-        placed = {slot.handle.__ray_ready__.remote(): slot for slot in self._slots}
         while any(slot.description is None for slot in self._slots):
             self.collect()
-            if time.monotonic() - began > _PLACING_SECONDS and (ready := self.workers):
-                self._notify(f"Starting with {len(ready)} of {len(self._slots)} workers; the rest join when ready.")
-                return
-            if time.monotonic() - began > _PLACING_SECONDS and not any(self._ray.wait(list(placed), timeout=0)[0]):
-                raise UserError(f"The cluster found no room for a worker in {_PLACING_SECONDS:.0f} seconds.")
+            if time.monotonic() - began > _PLACING_SECONDS:
+                if ready := self.workers:
+                    self._notify(f"Starting with {len(ready)} of {len(self._slots)} workers; the rest join when ready.")
+                    break
+                if not self._ray.wait([slot.placed for slot in self._slots], timeout=0)[0]:
+                    raise UserError(f"The cluster found no room for a worker in {_PLACING_SECONDS:.0f} seconds.")
+                self._notify("The workers are still loading the victim.")
+                began = time.monotonic()
+        self._started = True
 
     def close(self) -> None:
         for slot in self._slots:
@@ -91,7 +95,7 @@ class RayPool:
 
     def _new_slot(self) -> _Slot:
         handle = self._actor.remote()
-        return _Slot(handle, handle.load.remote(*self._load))
+        return _Slot(handle, handle.__ray_ready__.remote(), handle.load.remote(*self._load))
 
     def _dispatch(self) -> None:
         while self._queue:
@@ -112,7 +116,8 @@ class RayPool:
         try:
             answer = self._ray.get(call)
         except errors.RayTaskError as error:
-            if not isinstance(error.cause, VictimDown):
+            reloading = self._started and slot.description is None  # one bad node must not stop the others
+            if not (reloading or isinstance(error.cause, VictimDown)):
                 raise error.cause if isinstance(error.cause, UserError) else error from None
             return self._replace(slot, str(error.cause))
         except errors.RayError:

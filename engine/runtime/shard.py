@@ -1,6 +1,7 @@
 """The shard function, and the worker that runs it: in this process or, unchanged, in a Ray actor."""
 
 import gc
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ from structattack.engine.victims.screen import ScreenFailure
 
 _TRIES = 3  # for a row that makes the victim raise
 _SPLIT = 4
+_MOST_SECONDS = 40.0  # for a shard: several times the plan, as when dear rows follow cheap ones
+_FEW = 4  # rows, which may take as long as they need
 
 
 @dataclass
@@ -37,6 +40,7 @@ class Shard:
     counts: Counter[str] = field(default_factory=Counter)
     size: int = 0  # of the input
     seconds: float = 0.0
+    abandoned: bool = False  # it took too long, and holds nothing: its rows must come again in smaller bundles
     worker: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
@@ -76,7 +80,9 @@ class Worker:
 
     def _shard(self, bundle: Bundle) -> Task[Shard]:
         began = time.perf_counter()
-        results = yield from self._results(bundle)
+        results = yield from _within(_MOST_SECONDS if len(bundle) > _FEW else math.inf, self._results(bundle))
+        if results is None:
+            return Shard(bundle.start, len(bundle), abandoned=True, worker=self.describe())
         shard = Shard(bundle.start, len(bundle), size=bundle.size)
         if self._encode:
             parts = []
@@ -126,6 +132,17 @@ class Worker:
                 if wait is None:
                     raise VictimDown(f"The victim now fails on every sentence: {failure}") from failure
                 time.sleep(wait)
+
+
+def _within(seconds: float, task: Task[list[Result]]) -> Task[list[Result] | None]:
+    """The task's result, or None if it runs out of time first."""
+    deadline = time.monotonic() + seconds
+    try:
+        while time.monotonic() < deadline:
+            yield next(task)
+    except StopIteration as stop:
+        return stop.value
+    return None
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from structattack.engine.victims.families import padding_offset
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.neural import Runner
 from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.precision import true_fp32
 from structattack.engine.victims.vocabulary import Vocabulary, read_vocabulary
 from structattack.kernels.splice import Batch, pad
 
@@ -28,7 +29,7 @@ class Checkpoint:
     model: Any
     vocabulary: Vocabulary
 
-    @torch.inference_mode()
+    @true_fp32()
     def forward(self, inputs: dict[str, list[int]]) -> Tensor:
         tensors = {name: torch.tensor([values], device=self.model.device) for name, values in inputs.items()}
         return self.model(**tensors).logits[0]

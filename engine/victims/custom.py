@@ -50,7 +50,7 @@ def plain_tagger(tagger: Tagger, options: VictimOptions) -> Plain:
 
 class CallableVictim:
     gives = frozenset({"tags"})
-    appetite, depth = 64, 1
+    appetite, depth, tie = 64, 1, 0.0
 
     def __init__(self, tagger: Tagger, options: VictimOptions) -> None:
         self.tagset = TagSet(["O"])
@@ -61,6 +61,7 @@ class CallableVictim:
             self.screen = Screen("batched", band=0.0, confirms_hits=True, cost=0.05, audit_share=0.01, safety=2.0)
         self._tagger, self._limit = tagger, options.max_length or 1 << 30
         self._batch_words = options.batch_tokens or _BATCH_WORDS
+        self._most_sentences = 1 << 30
         self._labels = {"O": 0}
 
     def describe(self) -> dict[str, Any]:
@@ -74,8 +75,8 @@ class CallableVictim:
         words = splices.pool.encoded[ranges(splices.starts.ravel(), splices.counts.ravel())].tolist()
         bounds = offsets(splices.counts.sum(1))
         sentences = [words[low:high] for low, high in pairwise(bounds.tolist())]
-        size = 1 if exact else max(1, self._batch_words * len(sentences) // len(words))
-        answers = [call(self._tagger, sentences[i : i + size]) for i in range(0, len(sentences), size)]
+        size = 1 if exact else max(1, min(self._batch_words * len(sentences) // len(words), self._most_sentences))
+        answers = [self._call(sentences[i : i + size]) for i in range(0, len(sentences), size)]
         self.tokens["exact" if exact else "screen"] += len(words)
 
         flat = list(chain.from_iterable(chain.from_iterable(answers)))
@@ -91,6 +92,19 @@ class CallableVictim:
         expected = torch.from_numpy(splices.expected)
         judged = verdicts(torch.from_numpy(labels), sure, wanted, table, expected, scheme_of(self.tagset, _CPU))
         return download([judged], splices, rows, exact)
+
+    def _call(self, sentences: list[list[str]]) -> list[list[str]]:
+        """If a batch fails and its halves do not, it was too large: for memory, or for a service's own limit."""
+        if len(sentences) <= self._most_sentences:
+            try:
+                return call(self._tagger, sentences)
+            except Exception:
+                if len(sentences) == 1:
+                    raise
+        half = (len(sentences) + 1) // 2
+        answers = self._call(sentences[:half]) + self._call(sentences[half:])
+        self._most_sentences = min(self._most_sentences, half)
+        return answers
 
 
 def load_spacy(name: str, on_gpu: bool) -> Tagger:

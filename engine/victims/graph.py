@@ -12,7 +12,7 @@ from torch import Tensor
 
 from structattack.engine.errors import UserError
 from structattack.engine.victims.checkpoint import STRETCH, load_tokenizer, stated_labels
-from structattack.engine.victims.locate import keep_private
+from structattack.engine.victims.locate import graph_home, keep_private
 from structattack.engine.victims.neural import Runner
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.vocabulary import Vocabulary, read_vocabulary
@@ -96,9 +96,9 @@ class Graph:
 
 
 def load_graph(path: str, options: VictimOptions, device: torch.device) -> tuple[Graph, Vocabulary]:
-    """A user's graph, with the tokenizer and config.json from its folder or, as in Hub repositories, the one above."""
-    folders = [Path(options.tokenizer or ""), Path(path).parent, Path(path).parent.parent][not options.tokenizer :]
-    home = next((folder for folder in folders if (folder / "config.json").is_file()), Path(path).parent)
+    home = graph_home(Path(path))
+    if options.tokenizer and not (home / "config.json").is_file():
+        home = Path(options.tokenizer)
     config = _read_config(home / "config.json", options)
     tokenizer = load_tokenizer(str(home), None, options)
     graph = Graph(path, device, tokenizer.pad_token_id)

@@ -1,5 +1,7 @@
 """From a name or a loaded model to a checked victim, or to its plain twin."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +19,17 @@ from structattack.engine.victims.protocol import Plain, Victim
 from structattack.engine.victims.sample import BUILT_IN
 
 
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Loading runs the user's model, which may raise anything."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"The victim fails as it is loaded and checked: {type(error).__name__}: {error}") from error
+
+
 def pick_device(options: VictimOptions) -> torch.device:
     if options.device == "cuda" and not torch.cuda.is_available():
         raise UserError("There is no GPU that torch can use. Pass --device cpu, or --workers N for CPU workers.")
@@ -24,6 +37,7 @@ def pick_device(options: VictimOptions) -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
 
 
+@_refusing()
 def load_victim(location: Location, options: VictimOptions, sample: paths.Sample) -> Victim:
     keep_private()
     if location.kind in ("spacy", "object"):
@@ -39,6 +53,7 @@ def load_victim(location: Location, options: VictimOptions, sample: paths.Sample
     return _as_asked(paths.from_checkpoint(checkpoint, options, device, sample), options)
 
 
+@_refusing()
 def adopt_victim(model: Any, tokenizer: Any, options: VictimOptions, sample: paths.Sample) -> Victim:
     """`model` is a transformers model or pipeline, a spaCy pipeline, a callable, or a victim already."""
     keep_private()
@@ -53,6 +68,7 @@ def adopt_victim(model: Any, tokenizer: Any, options: VictimOptions, sample: pat
     return _as_asked(CallableVictim(_checked_tagger(model, options), options), options)
 
 
+@_refusing()
 def load_plain(location: Location, options: VictimOptions) -> Plain:
     keep_private()
     device = pick_device(options)

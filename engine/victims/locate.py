@@ -105,10 +105,22 @@ def _locate_folder(folder: Path) -> Location:
     return Location("folder", str(folder), _digest(files))
 
 
+def graph_home(path: Path) -> Path:
+    """The folder with a graph's tokenizer and config.json: its own or, as in Hub repositories, the one above."""
+    return next((folder for folder in path.parents[:2] if (folder / "config.json").is_file()), path.parent)
+
+
+def tokenizer_fingerprint(name: str | None) -> str | None:
+    """For a tokenizer in a folder of its own."""
+    if name and os.path.isdir(name):
+        return _digest([path for path in Path(name).iterdir() if path.suffix in (".json", ".txt", ".model")])
+    return None
+
+
 def _locate_graph(path: Path) -> Location:
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
-    beside = [path.parent / name for name in ("config.json", "tokenizer.json", "vocab.txt")]
+    beside = [graph_home(path) / name for name in ("config.json", "tokenizer.json", "vocab.txt")]
     files = [*path.parent.glob(f"{path.name}?data"), path, *filter(Path.is_file, beside)]
     return Location("onnx", str(path), _digest(files))
 

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from structattack.engine.victims.answering import Table, download, scheme_of, upload, verdicts
 from structattack.engine.victims.lexicon import Lexicon, pool_words
-from structattack.engine.victims.protocol import Launch, Pool, Splices, offsets
+from structattack.engine.victims.precision import true_fp32
+from structattack.engine.victims.protocol import TIE, Launch, Pool, Splices, offsets
 from structattack.engine.victims.screen import Screen
 from structattack.engine.victims.tagset import TagSet
 from structattack.engine.victims.vocabulary import Vocabulary
@@ -44,6 +45,7 @@ class NeuralVictim:
         self.mask_word = vocabulary.mask_word
         self.exact, self.fast, self.device = exact, exact, device
         self.screen: Screen | None = None
+        self.tie = TIE
         self.tokens: dict[str, int] = Counter()
         self._lexicon = Lexicon(vocabulary.tokenizer)
         self._specials = len(self._lexicon.opening) + len(self._lexicon.closing)
@@ -71,7 +73,7 @@ class NeuralVictim:
         pieces = Pieces(upload(ids, self.device).long(), upload(first, self.device), *specials)
         return Pool(bounds, numbers, first, self._limit, pieces)
 
-    @torch.inference_mode()
+    @true_fp32()
     def launch(self, splices: Splices, exact: bool) -> Launch:
         runner = self.exact if exact else self.fast
         expected = upload(splices.expected, self.device)
@@ -84,7 +86,7 @@ class NeuralVictim:
         results, order = self._map(step, splices, runner)
         return download(results, splices, order, exact)
 
-    @torch.inference_mode()
+    @true_fp32()
     def logits(self, sentences: list[list[str]], runner: Runner) -> Tensor:
         """[words, labels] on the host, in the sentences' order. For checks and calibration."""
         splices = Splices.whole("check", self.encode(sentences), np.arange(len(sentences)), judged=False)

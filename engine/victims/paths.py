@@ -14,11 +14,12 @@ from structattack.engine.victims.graph import Graph
 from structattack.engine.victims.graph_export import exported
 from structattack.engine.victims.neural import NeuralVictim, Runner
 from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.precision import true_fp32
 from structattack.engine.victims.sample import with_edits
 from structattack.engine.victims.screen import Screen
 from structattack.engine.victims.vocabulary import Forward, Vocabulary
 from structattack.kernels import int8
-from structattack.kernels.encoder import Affine, Encoder, Linear
+from structattack.kernels.encoder import Affine, Encoder, Linear, attend
 from structattack.kernels.linear import Dense, PackedDense
 
 _TOLERANCE = 2e-3  # between two fp32 forms of one model, in logits; rounding gives about 2e-5
@@ -27,6 +28,7 @@ _CHECKED = 12  # sentences
 Sample = list[list[str]]
 
 
+@true_fp32()
 def from_checkpoint(
     checkpoint: Checkpoint, options: VictimOptions, device: torch.device, sample: Sample
 ) -> NeuralVictim:
@@ -36,7 +38,8 @@ def from_checkpoint(
     def runners() -> Iterator[Runner]:
         if families.is_known(model):
             onednn = device.type == "cpu" and torch.backends.mkldnn.is_available()
-            yield Runner("packed encoder, fp32", _encoder(checkpoint, PackedDense if onednn else Dense, device))
+            encoder = _encoder(checkpoint, PackedDense if onednn else Dense, device)
+            yield Runner(f"packed encoder{'' if encoder.attend is attend else ' on Triton'}, fp32", encoder)
         stock = padded_runner(model.to(device), vocabulary.tokenizer.pad_token_id, "stock module, fp32")
         yield from (stock, _alone(stock))
 
@@ -129,6 +132,7 @@ def _first_faithful(
         victim = NeuralVictim(vocabulary, runner, device, options.batch_tokens)
         gap = float((victim.logits([checked[i] for i in finite], runner) - truth).abs().max())
         if gap <= _TOLERANCE:
+            victim.tie = max(victim.tie, 4 * gap)
             return victim
     raise UserError(
         f"{options.victim} gives other scores (by {gap:.3g}) when its words are tokenized one by one, or when it is "

@@ -12,6 +12,9 @@ import numpy as np
 from structattack.engine.victims.screen import Screen
 from structattack.engine.victims.tagset import TagSet
 
+# Two fp32 forms of a model differ by about 1e-5 in their logits. What rests on less than this might not replay.
+TIE = 1e-4
+
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The concatenation of arange(start, start + count)."""
@@ -113,6 +116,7 @@ class Victim(Protocol):
     tagset: TagSet
     mask_word: str
     screen: Screen | None
+    tie: float  # TIE, or more for a model whose rounding was seen to be coarser
     appetite: int  # the fewest pieces that are worth a call
     depth: int  # how many shards to interleave to keep the device busy
     tokens: dict[str, int]  # how many it has run, by precision

@@ -115,3 +115,11 @@ def test_a_run_on_the_gpu_verifies_on_the_cpu(tiny, tmp_path):
     outcome = verify(finished.folder, device="cpu", rows=1000)
     assert outcome.examples > 100
     assert outcome.passed
+
+
+def test_the_callers_tf32_changes_nothing(tiny, request):
+    victim, sentences = load(tiny("bert")), make_words(50)
+    truth = victim.logits(sentences, victim.exact)
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+    torch.set_float32_matmul_precision("high")
+    assert torch.equal(victim.logits(sentences, victim.exact), truth)

@@ -3,8 +3,10 @@ import errno
 import gzip
 import json
 import os
+import shutil
 import time
 
+import numpy as np
 import pytest
 from seqeval.metrics import f1_score
 
@@ -270,3 +272,38 @@ def test_a_runs_examples_export_and_read_back(data, truth):
     export(run(data, MOODY).folder, "train.conll", ExportOptions())
     expected = [(e["tokens"], e["labels"]) for row in truth for e in row["examples"] if e["labels"]]
     assert [(sentence.tokens, sentence.tags) for sentence in Source(["train.conll"])] == expected
+
+
+def test_results_without_their_summary_are_neither_overwritten_nor_verified(data):
+    finished = run(data, MOODY)
+    (finished.folder / "summary.json").unlink()
+    for use in (lambda: run(data, MOODY), lambda: verify(finished.folder)):
+        with pytest.raises(UserError, match=r"summary\.json"):
+            use()
+
+
+def test_a_changed_tokenizer_is_refused(data, tiny, tmp_path):
+    victim = VictimOptions(tiny("bert"), tokenizer=str(shutil.copytree(tiny("bert"), tmp_path / "tokenizer")))
+    run(data, victim, options=RunOptions(limit=5))
+    with (tmp_path / "tokenizer" / "tokenizer.json").open("a") as file:
+        file.write(" ")
+    with pytest.raises(UserError, match="the tokenizer has changed"):
+        run(data, victim)
+
+
+def test_a_shard_that_runs_long_is_redone_in_smaller_ones(data, truth, monkeypatch):
+    """With no time at all, only the smallest shards finish."""
+    monkeypatch.setattr("structattack.engine.runtime.shard._MOST_SECONDS", 0)
+    finished = run(data, MOODY)
+    assert results(finished) == truth
+    assert len(list((finished.folder / "results").iterdir())) >= len(ROWS) / 4
+
+
+def test_a_shard_of_long_sentences_is_searched_in_blocks(truth, monkeypatch):
+    monkeypatch.setattr("structattack.engine.attacks.block._MOST_SQUARED_WORDS", 500)
+    assert list(attack(ROWS, moody)) == truth
+
+
+def test_arrays_are_sentences(truth):
+    rows = [{name: np.array(values, object) for name, values in row.items()} for row in ROWS]
+    assert list(attack(rows, moody)) == truth

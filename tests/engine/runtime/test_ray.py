@@ -106,6 +106,15 @@ def test_a_local_run_stays_on_loopback_and_stops_cleanly(data, tmp_path, stop):
     wait_for(lambda: all_gone(children), seconds=15)
 
 
+def test_a_victim_that_is_slow_to_load_is_waited_for(data, tmp_path, truth, monkeypatch):
+    monkeypatch.setattr("structattack.engine.runtime.ray_pool._PLACING_SECONDS", 10.0)
+    (tmp_path / "sleepy.py").write_text("import time\nfrom tests.support.taggers import moody\ntime.sleep(11)\n")
+    observer, options = Midway(None), RunOptions(str(tmp_path / "run"), workers=1, limit=10)
+    run(data, VictimOptions(f"{tmp_path}/sleepy.py:moody"), options=options, observer=observer)
+    assert "The workers are still loading the victim." in observer.notes
+    assert list(read_results(tmp_path / "run")) == truth[:10]
+
+
 def test_a_killed_actor_is_replaced(data, tmp_path, truth):
     out = tmp_path / "run"
     observer = Midway(lambda: os.kill(read_manifest(out)["workers"][0]["pid"], signal.SIGKILL))

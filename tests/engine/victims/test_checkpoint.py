@@ -220,3 +220,24 @@ def test_a_model_that_ignores_its_attention_mask_runs_alone(tiny):
 def test_a_precision_that_cannot_be_had_is_refused(tiny):
     with pytest.raises(UserError, match="--precision int8"):
         load(VictimOptions(tiny("deberta"), precision="int8"))
+
+
+@pytest.mark.parametrize("family", ["bert", "deberta"])
+def test_the_callers_autocast_and_matmul_precision_change_nothing(tiny, family, request):
+    sentences = make_words(100)
+    truth = list(attack(sentences, tiny(family)))
+    request.addfinalizer(lambda: setattr(torch.backends.mkldnn.matmul, "fp32_precision", "none"))
+    torch.backends.mkldnn.matmul.fp32_precision = "bf16"
+    with torch.autocast("cpu", torch.bfloat16):
+        assert list(attack(sentences, tiny(family))) == truth
+    assert torch.backends.mkldnn.matmul.fp32_precision == "bf16"
+
+
+def test_no_example_rests_on_a_tie(tiny):
+    victim = load(VictimOptions(tiny("bert"), precision="fp32"))
+    victim.tie = 0.3
+    results = list(attack(make_words(150), victim))
+    reported = [it["tokens"] for result in results if result["examples"] for it in (result, *result["examples"])]
+    best = victim.logits(reported, victim.exact).topk(2).values
+    assert (best[:, 0] - best[:, 1]).min() > 0.3
+    assert any("tie" in result.get("reason", "") for result in results)

@@ -68,3 +68,12 @@ def test_spacys_english_pipeline(tmp_path, workers):
     outcome = verify(finished.folder)
     assert outcome.passed
     assert outcome.examples
+
+
+def test_a_batch_that_is_too_large_is_halved():
+    def cramped(batch):
+        if len(batch) > 3:
+            raise MemoryError
+        return moody(batch)
+
+    assert list(attack(make_words(60), cramped)) == list(attack(make_words(60), moody))
