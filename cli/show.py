@@ -54,6 +54,7 @@ def _figures(run: Run) -> list[tuple[str, str]]:
         lines.append(("Entities broken", f"EASR1 {_percent(summary['easr1'])}, EASR2 {_percent(summary['easr2'])}"))
     if clean := summary["clean"]:
         lines.append(("Clean F1", "{f1:.1%} (precision {precision:.1%}, recall {recall:.1%})".format(**clean)))
+    lines += _structure(summary["structure"], summary["workers"][0]["task"]) if "structure" in summary else []
     lines.append(("Examples", f"{summary['examples']:,} from {summary['queries']:,} queries"))
     speed = f"{summary['rows_per_second']:,.1f} rows a second for {duration(seconds['attack'])}"
     lines.append(("Speed", f"{speed}, after {duration(seconds['startup'])} of start-up"))
@@ -62,6 +63,28 @@ def _figures(run: Run) -> list[tuple[str, str]]:
         yields = f"{whole['rows']:,} rows, {whole['examples']:,} examples, {decimal(whole['bytes'])}"
         lines.append(("Whole input", f"about {yields} and {duration(whole['seconds'])}"))
     return [*lines, ("Results", str(run.folder))]
+
+
+def _structure(figures: dict[str, Any], task: str) -> list[tuple[str, str]]:
+    before, after = figures["before"], figures["after"]
+    names = {"accuracy": "UAS" if task == "parse" else "Accuracy", "las": "LAS"}
+    lines = [
+        (name, f"{before[key]:.1%} clean" + (f", {after[key]:.1%} attacked" if after[key] is not None else ""))
+        for key, name in names.items()
+        if before[key] is not None
+    ]
+    if before["against_references"]:
+        for unit in ("words", "sentences"):
+            old, new = before["against_references"][unit], after["against_references"][unit]
+            kinds = {"b": "B", "c": "C", "union": "union", "consensus": "consensus", "coverage": "its coverage"}
+            changes = [f"{name} {_percent(old[key])}→{_percent(new[key])}" for key, name in kinds.items()]
+            lines.append((f"Errors, {unit}", ", ".join(changes)))
+    if before["non_trees"] or after["non_trees"]:
+        lines.append(("Not trees", f"{before['non_trees']:,} clean, {after['non_trees']:,} attacked"))
+    if before["perplexity"]:
+        lines.append(("Perplexity", f"{before['perplexity']:.1f} clean, {after['perplexity']:.1f} attacked"))
+    meaning = f"; BERTScore {figures['bertscore']:.3f}" if figures["bertscore"] is not None else ""
+    return [*lines, ("Changed", f"{figures['changed_share']:.1%} of the words{meaning}")]
 
 
 def _rate(summary: dict[str, Any]) -> str:
@@ -76,10 +99,15 @@ def _path(workers: list[dict[str, Any]]) -> str:
     first = workers[0]
     screen = f", behind a screen ({first['screen']})" if first["screen"] else ""
     where = first["device"].split(" (GPU")[0] if len(workers) == 1 else f"{len(workers)} workers"
-    return f"{first['path']}{screen}, on {where}; entities masked with {first['mask']}"
+    return f"{first['path']}{screen}, on {where}" + (
+        f"; entities masked with {first['mask']}" if "mask" in first else ""
+    )
 
 
 def _why(row: dict[str, Any], example: dict[str, Any]) -> str:
+    if "task" in row:
+        old = ", ".join(row["tokens"][edit["position"]] for edit in example["edits"])
+        return f"new words for {old} change the {'heads, shown by number' if row['task'] == 'parse' else 'tags'}"
     if example.get("criterion") == 2:
         entity = " ".join(row["tokens"][slice(*example["entity"])])
         return f"the new word's tag changes when {entity} is masked"
@@ -98,6 +126,6 @@ def _highlighted(row: dict[str, Any], example: dict[str, Any]) -> Text:
         elif old != new:
             text.append(word, "bold red").append(printable(f"/{old}→{new} "), "red")
         elif near or shown:
-            text.append(f"{word} " if near else "… ", "underline" if near and new != "O" else "")
+            text.append(f"{word} " if near else "… ", "underline" if near and new != "O" and "task" not in row else "")
         shown = near
     return text

@@ -10,7 +10,9 @@ from typing import Any, BinaryIO
 from structattack.engine.attacks.block import Attack
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.attacks.registry import make_attack
+from structattack.engine.attacks.requests import VICTIM
 from structattack.engine.attacks.results import Result
+from structattack.engine.attacks.structure import StructureAttack
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.predictions import PredictionWriter
 from structattack.engine.data.sentence import Sentence
@@ -19,7 +21,10 @@ from structattack.engine.errors import UserError
 from structattack.engine.runs import Paths, as_list
 from structattack.engine.runtime.bundle import FileStream, Items, ItemStream
 from structattack.engine.runtime.driver import InProcess, drive
+from structattack.engine.runtime.ensemble import with_ensemble
+from structattack.engine.runtime.job import Job, locate_beside
 from structattack.engine.runtime.shard import Worker
+from structattack.engine.victims.annotators import adopt_annotator
 from structattack.engine.victims.load import adopt_victim, load_victim
 from structattack.engine.victims.locate import locate
 from structattack.engine.victims.options import DEFAULT_VICTIM, VictimOptions
@@ -88,7 +93,7 @@ def predict_files(
     with Source(as_list(data), read) as head, Source(as_list(data), read) as source:
         if len({"jsonl" if format == "text" else format for format in source.formats}) > 1:
             raise UserError(f"One output cannot hold {' and '.join(sorted(set(source.formats)))}. Predict each apart.")
-        worker = Worker(load(victim, sample=head), None, encode=False)
+        worker = Worker({VICTIM: load(victim, sample=head)}, None, [], encode=False)
         with Source(as_list(data), read) as echo, PredictionWriter(out) as writer:
             for shard in drive(FileStream(source), InProcess(worker)):
                 results = iter(shard.results)
@@ -103,7 +108,11 @@ def predict_files(
 
 
 def _results(
-    sentences: Iterable[Any], victim: Any, tokenizer: Any, chosen: Attack | None, read: ReadOptions | None
+    sentences: Iterable[Any],
+    victim: Any,
+    tokenizer: Any,
+    chosen: Attack | StructureAttack | None,
+    read: ReadOptions | None,
 ) -> Iterator[Result]:
     """Not a generator itself, so that a wrong call fails where it is made."""
     if isinstance(sentences, str | Path | dict):
@@ -112,6 +121,19 @@ def _results(
     head = list(islice(rest, HEAD))
     read = read or ReadOptions()
     sample = (row for row in Items(0, head, read).rows() if isinstance(row, Sentence))
-    worker = Worker(load(victim, tokenizer, sample=sample), chosen, encode=False)
+    if isinstance(chosen, StructureAttack):
+        words = sample_of(sample)
+        worker = Worker(_annotators(victim, chosen.options, words), chosen, words, encode=False)
+    else:
+        worker = Worker({VICTIM: load(victim, tokenizer, sample=sample)}, chosen, [], encode=False)
     shards = drive(ItemStream(chain(head, rest), read), InProcess(worker))
     return chain.from_iterable(shard.results for shard in shards)
+
+
+def _annotators(victim: Any, options: AttackOptions, sample: list[list[str]]) -> dict[str, Any]:
+    if isinstance(victim, str | Path | VictimOptions):
+        own = victim if isinstance(victim, VictimOptions) else VictimOptions(str(victim))
+        location = locate(own.victim)
+        return Job(location, locate_beside(options, location), own, options, sample, os.getcwd()).load()
+    own = VictimOptions("The victim")
+    return with_ensemble(adopt_annotator(victim, own), locate_beside(options, None), own, options, sample)

@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.data.detect import detect
 from structattack.engine.data.files import suffix
 from structattack.engine.data.options import ExportOptions, ReadOptions
@@ -54,6 +55,8 @@ def export(run: str | Path, to: str | Path, options: ExportOptions = _DEFAULTS) 
     if os.path.realpath(path) in map(os.path.realpath, manifest["data"]):
         raise UserError(f"{to}: is the run's input; export to another file")
     keeps_trees = output_format(path, options) == "conllu"
+    if not keeps_trees and AttackOptions(manifest["options"]["attack"]).on_structure:
+        raise UserError(f"{to}: only CoNLL-U holds trees and parts of speech; export to a .conllu file")
     names = manifest["options"]["attack"], (manifest["options"].get("victim") or {}).get("victim") or ""
     counts = ExportCounts()
     seen: set[bytes] = set()
@@ -64,14 +67,14 @@ def export(run: str | Path, to: str | Path, options: ExportOptions = _DEFAULTS) 
         for result in read_results(run):
             original = None
             for sentence, provenance in _sentences(result, options.with_originals, *names):
-                if sentence.tags is None:
+                if not (sentence.tags or sentence.heads or sentence.pos):
                     counts.unlabelled += 1
-                elif provenance.label_source != "gold" and not options.allow_predicted:
+                elif provenance.label_source not in ("gold", "references") and not options.allow_predicted:
                     counts.predicted += 1
                 elif options.dedupe and not _is_new(sentence.tokens, seen):
                     counts.duplicates += 1
                 else:
-                    if inputs is not None:
+                    if inputs is not None and ("task" not in result or provenance.label_source == "gold"):
                         original = original or _original(inputs, result)
                         sentence = _with_tree(sentence, original, provenance)
                     writer.write(sentence, provenance)
@@ -89,13 +92,23 @@ def _sentences(
     source_id = id if isinstance(id, str) else "" if id is None else orjson.dumps(id).decode()
     if original and result.get("tokens"):
         gold = result.get("gold")
-        sentence = Sentence(result["tokens"], gold or result.get("predicted"), str(index), result.get("text"))
+        labels, relations = gold or result.get("predicted"), result.get("gold_relations" if gold else "relations")
+        sentence = _labelled(result, result.get("task"), labels, relations, str(index))
         yield sentence, Provenance(index, source_id, "gold" if gold else "predicted", victim="" if gold else victim)
     for number, example in enumerate(result["examples"], 1):
-        sentence = Sentence(example["tokens"], example.get("labels"), f"{index}-{number}", example.get("text"))
+        sentence = _labelled(
+            example, result.get("task"), example.get("labels"), example.get("label_relations"), f"{index}-{number}"
+        )
         entity, criterion = example.get("entity") or [], example.get("criterion") or 0
         labels_from = example.get("label_source") or ""
         yield sentence, Provenance(index, source_id, labels_from, attack, victim, example["edits"], entity, criterion)
+
+
+def _labelled(row: dict[str, Any], task: str | None, labels: Any, relations: Any, id: str) -> Sentence:
+    sentence = Sentence(row["tokens"], id=id, text=row.get("text"))
+    if task == "parse":
+        return replace(sentence, heads=labels, relations=relations)
+    return replace(sentence, pos=labels) if task == "pos" else replace(sentence, tags=labels)
 
 
 def _is_new(tokens: list[str], seen: set[bytes]) -> bool:

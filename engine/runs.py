@@ -21,7 +21,7 @@ from structattack.engine.report.summary import estimate, summarise
 from structattack.engine.runtime.bundle import FileStream
 from structattack.engine.runtime.driver import Executor, InProcess, drive
 from structattack.engine.runtime.folder import RunFolder, check_resumable, discard, open_folder
-from structattack.engine.runtime.job import Job
+from structattack.engine.runtime.job import Job, locate_beside
 from structattack.engine.runtime.options import RunOptions
 from structattack.engine.runtime.ray_pool import ray_pool
 from structattack.engine.runtime.recorder import Recorder
@@ -71,18 +71,20 @@ def run(
     with Source(as_list(data), read) as head, Source(as_list(data), read) as source:
         for note in source.notes:
             observer.note(note)
-        job = Job(locate(victim.victim), victim, attack, sample_of(head), os.getcwd())
+        location = locate(victim.victim)
+        job = Job(location, locate_beside(attack, location), victim, attack, sample_of(head), os.getcwd())
         recorded = {name: value for name, value in asdict(victim).items() if name not in MACHINE_OPTIONS}
         identity: dict[str, Any] = {
             "options": {
                 "attack": attack.attack,
-                "search": asdict(attack),
+                "search": orjson.loads(orjson.dumps(asdict(attack))),  # tuples as the manifest will give them back
                 "victim": recorded | {"victim": job.location.name},
                 "read": asdict(read),
             },
             "data": source.fingerprint(),
             "victim": job.location.fingerprint,
-            "beside": {"tokenizer": tokenizer_fingerprint(victim.tokenizer)},
+            "beside": {"tokenizer": tokenizer_fingerprint(victim.tokenizer)}
+            | {role: other.fingerprint for role, other in job.beside.items()},
         }
         path = Path(options.out or _default_folder(as_list(data), identity["options"]))
         with open_folder(path) as folder:
@@ -115,7 +117,7 @@ def _record(
     began = time.perf_counter()
 
     def summary_of(counts: Counter[str]) -> dict[str, Any]:
-        types = {name for worker in executor.workers for name in worker["types"]}
+        types = {name for worker in executor.workers for name in worker.get("types", ())}
         spent = before["attack"] + time.perf_counter() - began
         summary = {
             "complete": counts["rows"] == stream.total,
@@ -176,6 +178,7 @@ def _provenance(job: Job, executor: Executor) -> dict[str, Any]:
 
     return {
         "location": asdict(job.location),
+        "locations_beside": {role: asdict(other) for role, other in job.beside.items()},
         "directory": job.directory,
         "versions": {name: version(name) for name in _LIBRARIES},
         "workers": executor.workers,

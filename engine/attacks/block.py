@@ -1,6 +1,6 @@
 """A block of sentences with their clean predictions, and the protocol of an attack on it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol
@@ -14,6 +14,7 @@ from structattack.engine.victims.protocol import Plain, Pool, Reply, Splices, Vi
 
 BREATH = 512  # rows of host work between two chances to feed the device
 _MOST_SQUARED_WORDS = 1 << 23  # in a block: a sentence's candidates grow with the square of its length
+SearchRows = Callable[[list[Sentence], list[Result]], Search[None]]
 NOT_FINITE = "the victim's output is not finite"
 
 
@@ -55,8 +56,8 @@ class Attack(Protocol):
         """Why an example, whose tags have replayed, is no success; None if it is one."""
 
 
-def attack_rows(rows: Iterable[Row], start: int, victim: Victim, attack: Attack | None) -> Search[list[Result]]:
-    """One result for each row. With no attack, the results hold just the clean predictions."""
+def attack_rows(rows: Iterable[Row], start: int, search: SearchRows) -> Search[list[Result]]:
+    """One result for each row."""
     results: list[Result] = []
     sentences: list[Sentence] = []
     own: list[Result] = []
@@ -69,13 +70,20 @@ def attack_rows(rows: Iterable[Row], start: int, victim: Victim, attack: Attack 
             results.append(own[-1])
         if index % BREATH == 0:
             yield None
+    yield from search(sentences, own)
+    return results
+
+
+def search_entities(
+    victim: Victim, attack: Attack | None, sentences: list[Sentence], results: list[Result]
+) -> Search[None]:
+    """With no attack, the results get just the clean predictions."""
     squares = np.cumsum([len(sentence.tokens) ** 2 for sentence in sentences])
     cuts = np.flatnonzero(np.diff(squares // _MOST_SQUARED_WORDS)) + 1
     for low, high in pairwise([0, *cuts.tolist(), len(sentences)] if sentences else []):
-        block = yield from _predict(sentences[low:high], own[low:high], victim, strict=attack is not None)
+        block = yield from _predict(sentences[low:high], results[low:high], victim, strict=attack is not None)
         if attack and len(block.live):
             yield from attack.search(block)
-    return results
 
 
 def _predict(sentences: list[Sentence], results: list[Result], victim: Victim, strict: bool) -> Search[Block]:

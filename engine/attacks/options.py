@@ -1,28 +1,70 @@
 """Which attack to run, and how far."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
-from structattack.engine.option import option, require_at_least, require_one_of
+from structattack.engine.errors import UserError
+from structattack.engine.option import flag, option, require_at_least, require_one_of
 
 EditKind = Literal["insert", "replace"]
+
+BUILT_IN = ("viba", "fgsm", "substitute")
+# The roles of the models that stand beside a victim.
+REFERENCES = ("reference B", "reference C")
+TAGGER, FILLER, FLUENCY, MEANING = "POS tagger", "masked LM", "fluency model", "meaning model"
+
+_ON_STRUCTURE = ("fgsm", "substitute")
+_ONLY_FOR: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("edit", "safety_distance"), ("viba",)),
+    **dict.fromkeys(("references", "fluency_model", "meaning_model", "meaning_layer"), _ON_STRUCTURE),
+    **dict.fromkeys(("pos_tagger", "masked_lm", "changed_share"), ("substitute",)),
+    "step": ("fgsm",),
+}
 
 
 @dataclass(frozen=True)
 class AttackOptions:
-    attack: str = option("viba", "viba, or module:object for an attack of your own.")
+    attack: str = option("viba", "viba, fgsm, substitute, or module:object for an attack of your own.")
     edit: EditKind = option("insert", "insert is ViBA; replace is ViBA-rep.")
     per_sentence: int | Literal["all"] = option(1, "How many distinct examples to seek for a sentence, or all.")
     safety_distance: int = option(2, "Words on each side of an entity or an edit that are left out of account.")
     budget: int | None = option(None, "The most queries for a sentence, its clean prediction included.")
     seed: int = option(0, "Varies the order in which candidates are tried.")
+    references: tuple[str, str] | None = option(None, "Two parsers or taggers, B and C, named as victims are.")
+    step: float | None = option(None, "fgsm: the length of a sentence's step, in mean word-vector lengths.")
+    pos_tagger: str | None = option(None, "substitute: the tagger that checks each new word's part of speech.")
+    masked_lm: str = option("distilbert/distilroberta-base", "substitute: the model that proposes words.")
+    changed_share: float = option(0.15, "substitute: the largest share of a sentence's words to change.")
+    fluency_model: str = option("openai-community/gpt2", "fgsm and substitute: the model for perplexity, or none.")
+    meaning_model: str = option("FacebookAI/roberta-large", "fgsm and substitute: the model for BERTScore, or none.")
+    meaning_layer: int | None = option(None, "BERTScore's layer; by default its authors' choice for the model.")
 
     def __post_init__(self) -> None:
         require_one_of(self, "edit", get_args(EditKind))
-        require_at_least(self, 0, "safety_distance", "seed")
+        require_at_least(self, 0, "safety_distance", "seed", "step", "changed_share")
+        require_at_least(self, 1, "meaning_layer")
+        for field in fields(self):
+            attacks = _ONLY_FOR.get(field.name, (self.attack,))
+            if self.attack in BUILT_IN and self.attack not in attacks and getattr(self, field.name) != field.default:
+                raise UserError(f"{flag(field.name)} is for --attack {' or '.join(attacks)}, not {self.attack}.")
         require_at_least(self, 1, "budget", *([] if self.per_sentence == "all" else ["per_sentence"]))
 
     @property
     def wanted(self) -> int:
         """Examples for a sentence."""
         return 1 << 40 if self.per_sentence == "all" else self.per_sentence
+
+    @property
+    def on_structure(self) -> bool:
+        """Whether the victim is a parser or a POS tagger."""
+        return self.attack in _ON_STRUCTURE
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The names of the models beside the victim."""
+        named = dict(zip(REFERENCES, self.references or (), strict=False))
+        if self.attack == "substitute":
+            named |= {TAGGER: self.pos_tagger or "none", FILLER: self.masked_lm}
+        if self.on_structure:
+            named |= {FLUENCY: self.fluency_model, MEANING: self.meaning_model}
+        return {role: name for role, name in named.items() if name != "none"}

@@ -6,6 +6,7 @@ number of rounds and address any of the run's models. Yielding None lets other b
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from structattack.engine.victims.protocol import Reply, Splices
 
 VICTIM = "victim"
+_FINAL = ("losses", "similarities")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,40 @@ class Confirm:
     model: str = VICTIM
 
 
-Request = Encode | Tag | Confirm
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Answered with a list, one answer an item, by the model's method called `kind`."""
+
+    model: str
+    kind: str
+    items: list[Any]
+
+
+Request = Encode | Tag | Confirm | Ask
 T = TypeVar("T")
 Search = Generator[Request | None, Any, T]
+
+
+def together(searches: list[Search[None]]) -> Search[None]:
+    """Run one search a sentence, each yielding `Ask`s, as one whose requests are filled across them.
+
+    The fullest request goes first. Scoring, which ends each search, waits until all of them have come to it.
+    """
+    waiting: dict[tuple[str, str], list[tuple[Search[None], Ask]]] = {}
+
+    def resume(search: Search[None], answer: Any) -> None:
+        try:
+            ask = search.send(answer)
+        except StopIteration:
+            return
+        assert isinstance(ask, Ask)
+        waiting.setdefault((ask.model, ask.kind), []).append((search, ask))
+
+    for search in searches:
+        resume(search, None)
+    while waiting:
+        key = max(waiting, key=lambda key: (key[1] not in _FINAL, len(waiting[key])))
+        group = waiting.pop(key)
+        answers = iter((yield Ask(*key, [item for _, ask in group for item in ask.items])))
+        for search, ask in group:
+            resume(search, list(islice(answers, len(ask.items))))

@@ -31,6 +31,7 @@ class Result(TypedDict):
     gold: NotRequired[list[str]]
     text: NotRequired[str]
     offsets: NotRequired[list[tuple[int, int]]]
+    task: NotRequired[Literal["parse", "pos"]]  # such rows have more; see docs/parsers.md
     reason: NotRequired[str]
     entities_broken: NotRequired[list[int]]  # with --per-sentence all: how many by Criterion 1, and by Criterion 2
 

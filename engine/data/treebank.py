@@ -84,15 +84,22 @@ def _heads(column: list[str]) -> list[int] | None:
     if max(heads) >= beyond:
         word = heads.index(max(heads))
         raise RowError(f"the head of word {word + 1} is {quote(column[word])}, not 0 to {len(column)}")
+    if fault := tree_fault(heads):
+        raise RowError(fault)
+    return heads
+
+
+def tree_fault(heads: list[int]) -> str | None:
+    """Why heads that are all in range do not make one tree."""
     if heads.count(0) > 1:
-        raise RowError(f"the tree has {heads.count(0)} roots")
+        return f"the tree has {heads.count(0)} roots"
     # Each round doubles how far up the tree a word looks; only those under a cycle never see the root.
     above = [0, *heads]
     for _ in range(len(heads).bit_length()):
         above = [above[head] for head in above]
         if not any(above):
-            return heads
-    raise RowError(f"the heads make a cycle through word {max(above)}")
+            return None
+    return f"the heads make a cycle through word {max(above)}"
 
 
 def looks_like_treebank(table: Table) -> bool:

@@ -59,3 +59,10 @@ def align(tokens: list[str], text: str) -> Offsets | None:
         end = start + len(token)
         offsets.append((start, end))
     return None if text[end:].strip() else offsets
+
+
+def cased_like(word: str, model: str) -> str:
+    """A new word with the capitals of the one that it replaces."""
+    if model.isupper() and len(model) > 1:
+        return word.upper()
+    return word[:1].upper() + word[1:] if model[:1].isupper() else word

@@ -134,11 +134,19 @@ class ColumnWriter(Writer):
 
 
 class TreebankWriter(Writer):
+    def write(self, sentence: Sentence, provenance: Provenance) -> None:
+        """A tree or parts of speech will do in place of entity tags."""
+        if sentence.tags is None and (sentence.heads or sentence.pos):
+            self._write(sentence, [], provenance)
+        else:
+            super().write(sentence, provenance)
+
     def _write(self, sentence: Sentence, tags: list[str], provenance: Provenance) -> None:
         _refuse(_NO_FORM, sentence.tokens, provenance, "CoNLL-U")
         _refuse(_NO_MISC, tags, provenance, "CoNLL-U")
         tree = Tree.of(sentence)
-        tree.set_entities(tags)
+        if tags:
+            tree.set_entities(tags)
         kept = [comment for comment in tree.comments if not _OUR_COMMENT.match(comment)]
         self.out.write(("\n".join([*kept, *_comments(sentence, provenance), tree.dump()]) + "\n\n").encode())
 

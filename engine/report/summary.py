@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Any, get_args
 
 from structattack.engine.attacks.results import Status
+from structattack.engine.report.structure import summarise_structure
 from structattack.engine.runtime.tally import examples, group
-from structattack.engine.scoring.spans import f1_from_counts, wilson_interval
+from structattack.engine.scoring.spans import f1_from_counts, share, wilson_interval
 
 TOLERATED = 0.01  # of the rows may be invalid or too long
 
@@ -18,10 +19,10 @@ def summarise(counts: Counter[str], exhaustive: bool, victim_types: set[str]) ->
     summary = {
         "rows": counts["rows"],
         "statuses": {status: statuses[status] for status in get_args(Status)},
-        "asr": _share(success, attacked),
-        "asr_upper": _share(success + cut_short, attacked),
+        "asr": share(success, attacked),
+        "asr_upper": share(success + cut_short, attacked),
         "asr_interval": wilson_interval(success, attacked) if attacked else None,
-        "paper_asr": _share(paper["success"], paper.total()),
+        "paper_asr": share(paper["success"], paper.total()),
         "paper_sentences": paper.total(),
         "examples": examples(counts),
         "unlabelled_examples": counts["unlabelled_examples"],
@@ -31,8 +32,10 @@ def summarise(counts: Counter[str], exhaustive: bool, victim_types: set[str]) ->
         "bytes": counts["bytes"],
         "counts": dict(sorted(counts.items())),
     }
+    if counts["before:all_words"]:
+        summary["structure"] = summarise_structure(counts)
     if exhaustive:
-        summary |= {f"easr{n}": _share(counts[f"broken:{n}"], counts["entities"]) for n in (1, 2)}
+        summary |= {f"easr{n}": share(counts[f"broken:{n}"], counts["entities"]) for n in (1, 2)}
     return summary
 
 
@@ -45,10 +48,6 @@ def estimate(summary: dict[str, Any], rows: float) -> dict[str, int]:
 
 def too_many_unusable(summary: dict[str, Any]) -> bool:
     return summary["statuses"]["invalid"] + summary["statuses"]["too_long"] > TOLERATED * summary["rows"]
-
-
-def _share(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
 
 
 def _clean_scores(counts: Counter[str], victim_types: set[str]) -> dict[str, Any]:

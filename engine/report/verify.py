@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 from structattack.engine.attacks.block import Attack
-from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.attacks.options import REFERENCES, TAGGER, AttackOptions
 from structattack.engine.attacks.registry import make_attack
 from structattack.engine.attacks.results import Result, new_example
+from structattack.engine.attacks.structure import StructureAttack
 from structattack.engine.errors import UserError
 from structattack.engine.runtime.folder import read_manifest, read_results
+from structattack.engine.runtime.job import Job
 from structattack.engine.victims.load import load_plain
 from structattack.engine.victims.locate import Location, locate, recheck
 from structattack.engine.victims.options import Device, VictimOptions
 from structattack.engine.victims.protocol import Plain
+
+_JUDGES = (*REFERENCES, TAGGER)
 
 
 @dataclass
@@ -45,12 +50,20 @@ def verify(
     location = locate(victim) if victim else Location(**manifest["location"])
     recheck(location, manifest["victim"])
     options = replace(VictimOptions(**manifest["options"]["victim"]), device=device, trust_model=trust_model)
-    attack = make_attack(AttackOptions(**manifest["options"]["search"]), manifest["directory"])
-    plain = load_plain(location, options)
+    search = AttackOptions(**manifest["options"]["search"])
+    attack = make_attack(search, manifest["directory"])
+    replay: Callable[[Any], Iterator[str]]
+    if isinstance(attack, StructureAttack):
+        judges = {role: Location(**other) for role, other in manifest["locations_beside"].items() if role in _JUDGES}
+        for other in judges.values():
+            recheck(other, other.fingerprint)
+        replay = partial(_structure_faults, attack=attack, models=Job(location, judges, options, search, [], "").load())
+    else:
+        replay = partial(faults, attack=attack, victim=load_plain(location, options))
     outcome = Verification()
     for row in islice(read_results(run), rows):
         try:
-            outcome.failures += list(faults(cast(Result, row), attack, plain))
+            outcome.failures += list(replay(row))
         except FloatingPointError as error:
             outcome.failures += [f"row {row['index']}: {error}"] * len(row["examples"])
         except Exception as error:
@@ -78,3 +91,9 @@ def faults(result: Result, attack: Attack, victim: Plain) -> Iterator[str]:
             fault = attack.fault(result, example, victim)
         if fault:
             yield f"row {result['index']}, example {number}: {fault}"
+
+
+def _structure_faults(result: dict[str, Any], attack: StructureAttack, models: dict[str, Any]) -> Iterator[str]:
+    for example in result["examples"]:
+        if fault := attack.replay_fault(result, example, models):
+            yield f"row {result['index']}: {fault}"

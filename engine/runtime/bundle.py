@@ -1,6 +1,6 @@
 """The rows of a shard, still unparsed, and the streams that they are cut from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, Protocol, Self
@@ -120,7 +120,7 @@ class Items:
 def _weight(item: Any) -> int:
     """Roughly the bytes that an item would take in a file."""
     words = item.get("tokens", item.get("text")) if type(item) is dict else getattr(item, "tokens", item)
-    return len(words) * (2 if isinstance(words, str) else 12) if hasattr(words, "__len__") else 256
+    return len(words) * (2 if isinstance(words, str) else 12) if isinstance(words, Sized) else 256
 
 
 class ItemStream:

@@ -1,33 +1,46 @@
 """Everything that a worker needs to start, small enough to send to another machine."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 from structattack.engine.attacks.options import AttackOptions
-from structattack.engine.victims.locate import Location
+from structattack.engine.attacks.registry import make_attack
+from structattack.engine.errors import UserError
+from structattack.engine.runtime.shard import Worker
+from structattack.engine.victims.locate import Location, locate
 from structattack.engine.victims.options import VictimOptions
 
-if TYPE_CHECKING:
-    from structattack.engine.runtime.shard import Worker
+
+def locate_beside(attack: AttackOptions, victim: Location | None) -> dict[str, Location]:
+    beside = {role: locate(name) for role, name in attack.roles.items()}
+    # One spaCy pipeline is a parser and, apart from that, a tagger.
+    if victim and victim.kind != "spacy" and (same := [role for role in beside if beside[role] == victim]):
+        raise UserError(f"The {same[0]} is the victim itself. It must be another model.")
+    return beside
 
 
 @dataclass(frozen=True)
 class Job:
     location: Location
+    beside: dict[str, Location]  # by role
     victim: VictimOptions
     attack: AttackOptions
     sample: list[list[str]]
     directory: str  # where the command was given
 
-    def start(self, threads: int | None) -> "Worker":
+    def start(self, threads: int | None) -> Worker:
         """This is where torch is first imported, so a driver of Ray actors never pays for it."""
         import torch
-
-        from structattack.engine.attacks.registry import make_attack
-        from structattack.engine.runtime.shard import Worker
-        from structattack.engine.victims.load import load_victim
 
         if threads:
             torch.set_num_threads(threads)
         attack = make_attack(self.attack, self.directory)
-        return Worker(load_victim(self.location, self.victim, self.sample), attack, encode=True)
+        return Worker(self.load(), attack, self.sample, encode=True)
+
+    def load(self) -> dict[str, Any]:
+        from structattack.engine.runtime.ensemble import with_ensemble
+        from structattack.engine.victims.annotators import load_annotator
+        from structattack.engine.victims.load import load_victim
+
+        victim = (load_annotator if self.attack.on_structure else load_victim)(self.location, self.victim, self.sample)
+        return with_ensemble(victim, self.beside, self.victim, self.attack, self.sample)

@@ -22,9 +22,10 @@ class Actor:
             os.chdir(job.directory)
         host = ray.util.get_node_ip_address()
         try:
-            recheck(job.location, job.location.fingerprint)
+            for location in (job.location, *job.beside.values()):
+                recheck(location, location.fingerprint)
         except UserError as error:
-            raise UserError(f"On node {host}: {error} Every node needs the same victim at the same path.") from None
+            raise UserError(f"On node {host}: {error} Every node needs the same models at the same paths.") from None
         self._worker = replace(job, victim=replace(job.victim, device="cuda" if on_gpu else "cpu")).start(threads)
         self._place = {
             "host": host,

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from structattack.engine.attacks.requests import Confirm, Encode, Search, Tag
+from structattack.engine.attacks.requests import Ask, Confirm, Encode, Search, Tag
 from structattack.engine.victims.protocol import Launch, Reply, Splices, Victim, ranges
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class Scheduler(Generic[T]):
         return next(task for task, wait in self._waits.items() if not wait)
 
 
-def serve(search: Search[T], models: Mapping[str, Victim]) -> Task[T]:
+def serve(search: Search[T], models: Mapping[str, Any]) -> Task[T]:
     """Run a search to its end."""
     answer: Any = None
     while True:
@@ -74,6 +74,10 @@ def serve(search: Search[T], models: Mapping[str, Victim]) -> Task[T]:
             case Encode(sentences, model):
                 with _in_model():
                     answer = models[model].encode(sentences)
+            case Ask(model, kind, items):
+                with _in_model():
+                    answer = getattr(models[model], kind)(items)
+                yield None
             case Tag(splices, model):
                 answer = yield from _tag(models[model], splices)
             case Confirm(splices, reply, rows, model):

@@ -4,22 +4,23 @@ import gc
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import orjson
 
-from structattack.engine.attacks.block import BREATH, Attack, attack_rows
-from structattack.engine.attacks.requests import VICTIM
+from structattack.engine.attacks.block import BREATH, Attack, SearchRows, attack_rows, search_entities
+from structattack.engine.attacks.requests import VICTIM, Search
 from structattack.engine.attacks.results import Result, invalid_result
+from structattack.engine.attacks.structure import StructureAttack
 from structattack.engine.data.sentence import Invalid, Sentence
 from structattack.engine.errors import UserError, VictimDown
 from structattack.engine.runtime.bundle import Bundle, split
 from structattack.engine.runtime.scheduler import ModelFailure, Scheduler, Task, serve
 from structattack.engine.runtime.tally import tally
-from structattack.engine.victims.protocol import Victim
 from structattack.engine.victims.sample import BUILT_IN
 from structattack.engine.victims.screen import ScreenFailure
 
@@ -56,20 +57,29 @@ def give_up(bundle: Bundle, cause: str) -> Result:
 
 
 class Worker:
-    def __init__(self, victim: Victim, attack: Attack | None, encode: bool) -> None:
-        self.victim, self._attack, self._encode = victim, attack, encode
-        self._models = {VICTIM: victim}
+    def __init__(
+        self, models: Mapping[str, Any], attack: Attack | StructureAttack | None, sample: list[list[str]], encode: bool
+    ) -> None:
+        self.victim, self._models, self._encode = models[VICTIM], models, encode
         for name, kinds in (attack.needs if attack else {}).items():
-            if missing := kinds - (self._models[name].gives if name in self._models else frozenset()):
+            if missing := kinds - (models[name].gives if name in models else frozenset()):
                 raise UserError(f"This attack needs {', '.join(sorted(missing))} from the {name}, which gives none.")
+        self._search: SearchRows
+        self._probe: Callable[[], Search[Any]]
+        if isinstance(attack, StructureAttack):
+            attack.prepare(models, sample)
+            self._search, self._probe = attack.search, partial(attack.probe, BUILT_IN[0])
+        else:
+            self._search = partial(search_entities, self.victim, attack)
+            self._probe = partial(attack_rows, [Sentence(BUILT_IN[0])], 0, partial(search_entities, self.victim, None))
         self._scheduler: Scheduler[Shard] = Scheduler()
-        self._reported, self._rows = Counter(victim.tokens), 0
+        self._reported, self._rows = Counter(self.victim.tokens), 0
 
     def describe(self) -> dict[str, Any]:
         victim = self.victim
         screen = victim.screen.describe() if victim.screen else {"screen": None}
-        shared = {"mask": victim.mask_word, "types": victim.tagset.types.copy(), "depth": victim.depth}
-        return victim.describe() | screen | shared | {"rows": self._rows}
+        entities = {"mask": victim.mask_word, "types": victim.tagset.types.copy()} if "tags" in victim.gives else {}
+        return victim.describe() | screen | entities | {"depth": victim.depth, "rows": self._rows}
 
     def exchange(self, bundles: list[Bundle]) -> Shard:
         """Take on more rows, and work until one shard is done. The others' work stays queued on the device."""
@@ -104,7 +114,7 @@ class Worker:
         failures = 0
         while True:
             try:
-                search = attack_rows(bundle.rows(), bundle.start, self.victim, self._attack)
+                search = attack_rows(bundle.rows(), bundle.start, self._search)
                 return (yield from serve(search, self._models))
             except ScreenFailure:
                 continue
@@ -124,7 +134,7 @@ class Worker:
         """A service that is down, or a GPU in a bad state, is no fault of the rows: they must not be spent on it."""
         for wait in (1, 4, None):
             try:
-                yield from serve(attack_rows([Sentence(BUILT_IN[0])], 0, self.victim, None), self._models)
+                yield from serve(self._probe(), self._models)
                 return
             except ScreenFailure:
                 return

@@ -5,11 +5,13 @@ from collections.abc import Iterable
 
 from structattack.engine.attacks.results import Result
 from structattack.engine.data.schemes import spans
+from structattack.engine.runtime.structure_tally import tally_structure
 
 
 def tally(results: Iterable[Result]) -> Counter[str]:
     """Keys are plain names or `group:name`."""
     keys: list[str] = []
+    structure: Counter[str] = Counter()
     queries = entities = 0
     broken = [0, 0]
     for result in results:
@@ -20,6 +22,9 @@ def tally(results: Iterable[Result]) -> Counter[str]:
             keys.append(f"criterion:{example.get('criterion', 0)}")
             if example["labels"] is None:
                 keys.append("unlabelled_examples")
+        if "task" in result:
+            structure.update(tally_structure(dict(result)) if "predicted" in result else {})
+            continue
         found = spans(result["predicted"]) if status != "no_entity" and "predicted" in result else []
         entities += len(found)
         if "entities_broken" in result:
@@ -33,7 +38,7 @@ def tally(results: Iterable[Result]) -> Counter[str]:
                 keys += ["gold:" + kind for _, _, kind in truth]
                 keys += ["predicted:" + kind for _, _, kind in found]
                 keys += ["correct:" + span[2] for span in found if span in truth]
-    counts = Counter(keys)
+    counts = Counter(keys) + structure
     counts.update({"queries": queries, "entities": entities, "broken:1": broken[0], "broken:2": broken[1]})
     return +counts
 

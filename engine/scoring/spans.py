@@ -23,6 +23,10 @@ def span_f1(gold: Iterable[Sequence[str]], predicted: Iterable[Sequence[str]]) -
     return f1_from_counts(correct, sum(len(found) for _, found in pairs), sum(len(truth) for truth, _ in pairs))
 
 
+def share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     centre = (successes + _Z**2 / 2) / (trials + _Z**2)
     half = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)

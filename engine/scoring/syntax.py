@@ -25,10 +25,14 @@ def tag_accuracy(gold: Iterable[Sentence], predicted: Iterable[Sentence]) -> flo
     return _agreement(gold, predicted, "parts of speech", lambda sentence: sentence.pos)
 
 
+def universal(relation: str) -> str:
+    return relation.partition(":")[0]
+
+
 def _labelled_arcs(sentence: Sentence) -> list[tuple[int, str]] | None:
     if sentence.heads is None or sentence.relations is None:
         return None
-    return [(head, name.partition(":")[0]) for head, name in zip(sentence.heads, sentence.relations, strict=True)]
+    return [(head, universal(name)) for head, name in zip(sentence.heads, sentence.relations, strict=True)]
 
 
 def _agreement(

@@ -15,8 +15,7 @@ from structattack.engine.models.batch import IGNORE, length_buckets, pad
 from structattack.engine.models.config import Task
 from structattack.engine.models.layers import summed_cross_entropy
 from structattack.engine.models.vocabulary import set_tags, tags_of
-from structattack.engine.victims.checkpoint import quiet_transformers
-from structattack.engine.victims.families import padding_offset
+from structattack.engine.victims.checkpoint import position_limit, quiet_transformers
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.vocabulary import Vocabulary, for_split_words
 
@@ -36,10 +35,7 @@ class TransformerTagger(nn.Module):
         super().__init__()
         self.model, self.task = model, task
         labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
-        limit = getattr(model.config, "max_position_embeddings", None) or -1
-        if (offset := padding_offset(model)) is not None:
-            limit -= offset + 1
-        self.vocabulary = Vocabulary(tokenizer, labels, limit if limit > 0 else tokenizer.model_max_length, "")
+        self.vocabulary = Vocabulary(tokenizer, labels, position_limit(model) or tokenizer.model_max_length, "")
         self._ids = {label: index for index, label in enumerate(labels)}
 
     def check(self, sentence: Sentence) -> None:

@@ -74,23 +74,29 @@ def load_tokenizer(name: str, revision: str | None, options: VictimOptions) -> A
     return tokenizer
 
 
-def load_checkpoint(location: Location, options: VictimOptions) -> Checkpoint:
-    from transformers import AutoModelForTokenClassification
+def load_pretrained(kind: str, location: Location, options: VictimOptions, **config: Any) -> tuple[Any, dict[str, Any]]:
+    """The model of transformers' auto class `kind`, and its report of missing and unexpected weights."""
+    import transformers
 
     try:
         with quiet_transformers():
-            model, report = AutoModelForTokenClassification.from_pretrained(
+            return getattr(transformers, kind).from_pretrained(
                 location.name,
                 revision=location.revision,
                 dtype=torch.float32,
                 trust_remote_code=options.trust_model,
                 weights_only=not options.trust_model,
                 output_loading_info=True,
+                **config,
             )
     except Exception as error:
         needs_trust = not options.trust_model and re.search("custom code|weights.only", str(error), re.IGNORECASE)
         cause = "it needs its own code or an unsafe pickle. If you trust it, pass --trust-model."
         raise UserError(f"Cannot load {location.name}: {cause if needs_trust else _cause(error)}") from None
+
+
+def load_checkpoint(location: Location, options: VictimOptions) -> Checkpoint:
+    model, report = load_pretrained("AutoModelForTokenClassification", location, options)
     _check_weights(location.name, report)
     return _checkpoint(model, load_tokenizer(location.name, location.revision, options), options)
 
@@ -105,16 +111,18 @@ def stated_labels(id2label: dict[Any, str] | None) -> list[str] | None:
     return [id2label[key] for key in sorted(id2label, key=int)] if id2label else None
 
 
+def position_limit(model: Any) -> int | None:
+    """The most tokens that the model can number, if it says."""
+    limit, offset = getattr(model.config, "max_position_embeddings", None) or 0, padding_offset(model)
+    return limit - (0 if offset is None else offset + 1) if limit > 0 else None
+
+
 def _checkpoint(model: Any, tokenizer: Any, options: VictimOptions) -> Checkpoint:
-    limit = getattr(model.config, "max_position_embeddings", None)
-    offset = padding_offset(model)
-    if limit and offset is not None:
-        limit -= offset + 1
     rows = getattr(model.config, "vocab_size", None)
     if rows and len(tokenizer) > rows:
         raise UserError(f"The tokenizer has {len(tokenizer):,} tokens and {options.victim} embeds only {rows:,}.")
     labels = stated_labels(model.config.id2label)
-    return Checkpoint(model.eval(), read_vocabulary(tokenizer, labels, limit if limit and limit > 0 else None, options))
+    return Checkpoint(model.eval(), read_vocabulary(tokenizer, labels, position_limit(model), options))
 
 
 def _check_weights(name: str, report: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ Nothing is known of how it batches. Its answer for a sentence alone is the truth
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any
 
@@ -107,7 +107,7 @@ class CallableVictim:
         return answers
 
 
-def load_spacy(name: str, on_gpu: bool) -> Tagger:
+def load_spacy(name: str, on_gpu: bool) -> Any:
     try:
         import spacy
     except ImportError:
@@ -115,17 +115,21 @@ def load_spacy(name: str, on_gpu: bool) -> Tagger:
     try:
         if on_gpu:
             spacy.require_gpu()
-        return spacy_tagger(spacy.load(name))
+        return spacy.load(name)
     except (OSError, ValueError, ImportError) as error:
         raise UserError(f"Cannot load the spaCy pipeline {name}: {error}") from None
 
 
-def spacy_tagger(nlp: Any) -> Tagger:
-    """The whole pipeline runs on the given words, since sentence boundaries and rules bear on its entities."""
+def spacy_docs(nlp: Any, sentences: list[list[str]]) -> Iterator[Any]:
+    """The whole pipeline runs on the given words, since sentence boundaries and rules bear on its answers."""
     from spacy.tokens import Doc
 
+    return nlp.pipe(Doc(nlp.vocab, [word or "\u200b" for word in words]) for words in sentences)  # it refuses ""
+
+
+def spacy_tagger(nlp: Any) -> Tagger:
     def tag(sentences: list[list[str]]) -> list[list[str]]:
-        docs = (Doc(nlp.vocab, [word or "\u200b" for word in words]) for words in sentences)  # it refuses ""
-        return [from_spans([(e.start, e.end, e.label_) for e in doc.ents], len(doc)) for doc in nlp.pipe(docs)]
+        docs = spacy_docs(nlp, sentences)
+        return [from_spans([(e.start, e.end, e.label_) for e in doc.ents], len(doc)) for doc in docs]
 
     return tag

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 
 from structattack.engine.errors import UserError
+from structattack.engine.models.base import Model
+from structattack.engine.models.checkpoint import load_model
 from structattack.engine.victims import paths
 from structattack.engine.victims.checkpoint import adopt_checkpoint, load_checkpoint
 from structattack.engine.victims.custom import CallableVictim, Tagger, load_spacy, plain_tagger, spacy_tagger
@@ -20,7 +22,7 @@ from structattack.engine.victims.sample import BUILT_IN
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def refusing() -> Iterator[None]:
     """Loading runs the user's model, which may raise anything."""
     try:
         yield
@@ -37,10 +39,10 @@ def pick_device(options: VictimOptions) -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
 
 
-@_refusing()
+@refusing()
 def load_victim(location: Location, options: VictimOptions, sample: paths.Sample) -> Victim:
     keep_private()
-    if location.kind in ("spacy", "object"):
+    if location.kind in ("spacy", "object", "own"):
         return adopt_victim(_load_object(location, options), None, options, sample)
     device = pick_device(options)
     if location.kind == "onnx":
@@ -53,7 +55,7 @@ def load_victim(location: Location, options: VictimOptions, sample: paths.Sample
     return _as_asked(paths.from_checkpoint(checkpoint, options, device, sample), options)
 
 
-@_refusing()
+@refusing()
 def adopt_victim(model: Any, tokenizer: Any, options: VictimOptions, sample: paths.Sample) -> Victim:
     """`model` is a transformers model or pipeline, a spaCy pipeline, a callable, or a victim already."""
     keep_private()
@@ -68,14 +70,14 @@ def adopt_victim(model: Any, tokenizer: Any, options: VictimOptions, sample: pat
     return _as_asked(CallableVictim(_checked_tagger(model, options), options), options)
 
 
-@_refusing()
+@refusing()
 def load_plain(location: Location, options: VictimOptions) -> Plain:
     keep_private()
     device = pick_device(options)
     if location.kind == "onnx":
         graph, vocabulary = load_graph(location.name, options, device)
         return vocabulary.plain(graph.forward)
-    if location.kind in ("spacy", "object"):
+    if location.kind in ("spacy", "object", "own"):
         model, tokenizer = _unwrapped(_load_object(location, options), None)
         if not _is_transformer(model):
             return plain_tagger(_checked_tagger(model, options), options)
@@ -89,6 +91,8 @@ def load_plain(location: Location, options: VictimOptions) -> Plain:
 def _load_object(location: Location, options: VictimOptions) -> Any:
     if location.kind == "spacy":
         return load_spacy(location.name, on_gpu=options.device == "cuda")
+    if location.kind == "own":
+        return load_model(location.name, pick_device(options))
     return import_object(location.name, location.directory)
 
 
@@ -99,6 +103,10 @@ def _is_transformer(model: Any) -> bool:
 def _unwrapped(model: Any, tokenizer: Any) -> tuple[Any, Any]:
     if type(model).__module__.startswith("transformers.pipelines"):
         return model.model, model.tokenizer if tokenizer is None else tokenizer
+    if isinstance(model, Model):
+        if model.config.task != "ner":
+            raise UserError("The victim is a parser or a POS tagger. Pass --attack substitute or --attack fgsm.")
+        return lambda sentences: [found.tags for found in model.predict(sentences)], None
     return (spacy_tagger(model) if type(model).__module__.startswith("spacy.") else model), tokenizer
 
 

@@ -19,7 +19,7 @@ _MODEL_FILES = (".json", ".safetensors", ".txt", ".model", ".py")
 
 @dataclass(frozen=True)
 class Location:
-    kind: Literal["hub", "folder", "onnx", "spacy", "object"]
+    kind: Literal["hub", "folder", "own", "onnx", "spacy", "object"]
     name: str  # absolute, if it is a path
     fingerprint: str  # for the Hub, the commit
     directory: str = ""  # for module:object, the folder from which the module is imported
@@ -100,6 +100,8 @@ def _locate_folder(folder: Path) -> Location:
     files = _model_files(folder)
     if len(graphs) == 1 and not any(path.suffix in (".safetensors", ".bin") for path in files):
         return _locate_graph(graphs[0])
+    if (folder / "structattack.json").is_file():
+        return Location("own", str(folder), _digest([path for path in files if path.stem in ("structattack", "model")]))
     if not (folder / "config.json").is_file():
         raise UserError(f"{folder} has no config.json, so it is not a transformers model. For spaCy, use spacy:PATH.")
     return Location("folder", str(folder), _digest(files))

@@ -9,6 +9,7 @@ DEFAULT_VICTIM = "dslim/bert-base-NER"
 
 Backend = Literal["torch", "onnx"]
 Precision = Literal["auto", "fp32", "int8", "fp16"]
+Task = Literal["auto", "parse", "pos"]
 Device = Literal["auto", "cpu", "cuda"]
 
 
@@ -19,6 +20,7 @@ class VictimOptions:
     labels: str | None = option(None, "The victim's labels in output order, if its config lacks them: O,B-PER,...")
     mask_token: str | None = option(None, "The word that masks an entity; by default the mask or unknown token.")
     max_length: int | None = option(None, "The most tokens that the victim takes; by default its own limit.")
+    task: Task = option("auto", "For fgsm and substitute: whether a spaCy victim parses, as by default, or tags.")
     backend: Backend = option("torch", "onnx exports a transformers model once and runs it on ONNX Runtime.")
     precision: Precision = option("auto", "The screen: int8 on a CPU, fp16 on a GPU; fp32 turns it off.")
     trust_model: bool = option(False, "Let the model run its own code and load unsafe pickles.")
@@ -27,6 +29,7 @@ class VictimOptions:
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "max_length", "batch_tokens")
+        require_one_of(self, "task", get_args(Task))
         require_one_of(self, "backend", get_args(Backend))
         require_one_of(self, "precision", get_args(Precision))
         require_one_of(self, "device", get_args(Device))

@@ -97,7 +97,7 @@ def _labels(stated: list[str] | None, options: VictimOptions) -> list[str]:
     if stated and len(labels) != len(stated):
         raise UserError(f"--labels names {len(labels)} labels, and {options.victim} has {len(stated)}.")
     strange = [label for label in labels if not is_entity_tag(label)]
-    if strange or "O" not in labels:
+    if options.task != "pos" and (strange or "O" not in labels):
         fault = f"{', '.join(strange[:4])} are not entity tags" if strange else "O is not among them"
         raise UserError(f"The labels of {options.victim} do not describe entities: {fault}. {how}")
     return labels

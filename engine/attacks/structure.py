@@ -1,0 +1,177 @@
+"""What the attacks on parsers and POS taggers share: clean answers, references, scores, results and their replay.
+
+A subclass searches one sentence, as a generator that yields `Ask`s. `together` fills batches across those.
+"""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+
+from structattack.engine.attacks.block import row_seeds
+from structattack.engine.attacks.options import FILLER, FLUENCY, MEANING, REFERENCES, AttackOptions
+from structattack.engine.attacks.requests import VICTIM, Ask, Search, together
+from structattack.engine.attacks.results import Result, Status, apply_edits
+from structattack.engine.data.edits import Edit, edit_text
+from structattack.engine.data.sentence import Sentence
+from structattack.engine.data.words import spell
+from structattack.engine.errors import UserError
+
+_LEAST_AGREEMENT = 0.7  # models of one treebank agree on about 0.87 of heads; UD and spaCy's English on about 0.55
+_ENOUGH_WORDS = 50
+_KINDS = {FLUENCY: "losses", MEANING: "similarities"}
+
+Record = dict[str, Any]
+
+
+def answers(sentence: Sentence, task: str) -> list[Any] | None:
+    return sentence.heads if task == "parse" else sentence.pos
+
+
+def matches(a: list[Any] | None, b: list[Any] | None) -> int:
+    return sum(x == y for x, y in zip(a or (), b or (), strict=False))
+
+
+@dataclass
+class Case:
+    """A sentence under attack."""
+
+    sentence: Sentence
+    clean: Sentence  # the victim's annotation
+    record: Record  # its result row
+    rng: random.Random
+
+
+@dataclass
+class Attempt:
+    """What a search came to. `otherwise` is the row's status unless the attempt proves to be a success."""
+
+    otherwise: Status
+    edits: list[Edit] = field(default_factory=list)
+    annotated: Sentence | None = None  # the victim's annotation of the edited words
+
+
+class StructureAttack(ABC):
+    own_needs: Mapping[str, frozenset[str]]
+
+    def __init__(self, options: AttackOptions) -> None:
+        if options.per_sentence != 1:
+            raise UserError(f"--attack {options.attack} gives one example a sentence; leave out --per-sentence.")
+        self.options, self.task = options, ""
+        self._roles = options.roles
+
+    @property
+    def needs(self) -> Mapping[str, frozenset[str]]:
+        return {role: frozenset({_KINDS.get(role, "annotate")}) for role in self._roles} | dict(self.own_needs)
+
+    @abstractmethod
+    def attempt(self, case: Case) -> Search[Attempt]: ...
+
+    @abstractmethod
+    def shortfall(self, record: Record, example: Record) -> str | None:
+        """Why an attempt, with all its annotations, is no success; None if it is one."""
+
+    @abstractmethod
+    def label(self, record: Record, example: Record, references: list[Sentence]) -> Record:
+        """The example's `labels`, `label_relations` and `label_source`."""
+
+    def prepare(self, models: Mapping[str, Any], sample: list[list[str]]) -> None:
+        """Refuse references that do another task than the victim, or follow other conventions."""
+        self.task = models[VICTIM].task
+        ours = [answers(found, self.task) for found in models[VICTIM].annotate(sample)]
+        words = sum(len(found or ()) for found in ours)
+        for role in self._references():
+            if models[role].task != self.task:
+                raise UserError(f"The victim's task is {self.task}, and that of {self._roles[role]} is not.")
+            theirs = [answers(found, self.task) for found in models[role].annotate(sample)]
+            if words >= _ENOUGH_WORDS and (share := sum(map(matches, ours, theirs)) / words) < _LEAST_AGREEMENT:
+                raise UserError(
+                    f"{self._roles[role]} agrees with the victim on only {share:.0%} of the words of the first "
+                    "sentences. A reference must follow the victim's annotation conventions."
+                )
+
+    def search(self, sentences: list[Sentence], results: list[Result]) -> Search[None]:
+        seeds = row_seeds(self.options.seed, np.array([result["index"] for result in results], int)).tolist()
+        yield from together(list(map(self._sentence, sentences, cast(list[Record], results), seeds)))
+
+    def probe(self, words: list[str]) -> Search[None]:
+        """A request to every annotator, to see that they still answer."""
+        for role in self.needs.keys() - _KINDS.keys() - {FILLER}:
+            yield Ask(role, "annotate", [words])
+
+    def replay_fault(self, record: Record, example: Record, models: Mapping[str, Any]) -> str | None:
+        """Ask every annotator again, for one sentence at a time, and judge anew."""
+        for name, stored in (("clean", record), ("edited", example)):
+            roles = [VICTIM, *self._references()]
+            again = [answers(models[role].annotate([stored["tokens"]])[0], record["task"]) for role in roles]
+            if again != [stored["predicted"], *stored.get("references", [])]:
+                return f"the predictions for the {name} sentence do not replay"
+        if (
+            example["tokens"] != apply_edits(record["tokens"], example["edits"])
+            or example["tokens"] == record["tokens"]
+        ):
+            return "its words are not what its edits give"
+        return self.shortfall(record, example)
+
+    def _references(self) -> list[str]:
+        return [role for role in REFERENCES if role in self._roles]
+
+    def _sentence(self, sentence: Sentence, record: Record, seed: int) -> Search[None]:
+        record.pop("gold", None)  # entities
+        record["task"] = self.task
+        clean = yield from _alone(VICTIM, sentence.tokens)
+        if (yield from self._annotated(record, clean)) is None:
+            record |= {"status": "too_long", "reason": f"{sentence.place}: it is past a model's limit"}
+            return
+        if gold := answers(sentence, self.task):
+            record |= {"gold": gold} | ({"gold_relations": sentence.relations} if self.task == "parse" else {})
+        attempt = yield from self.attempt(Case(sentence, clean, record, random.Random(seed)))
+        record["status"] = attempt.otherwise
+        example = (yield from self._example(record, attempt)) if attempt.annotated else None
+        yield from self._score(record, example)
+        if example and self.shortfall(record, example) is None:
+            record["status"], record["examples"] = "success", [example]
+        elif example:
+            record["attempt"] = example
+
+    def _annotated(self, record: Record, found: Sentence) -> Search[list[Sentence] | None]:
+        """Record the victim's annotation and the references'. None, and nothing recorded, if one of them has none."""
+        references = []
+        for role in self._references():
+            references.append((yield from _alone(role, found.tokens)))
+        ours, *theirs = every = [answers(it, self.task) for it in (found, *references)]
+        if None in every:
+            return None
+        record["predicted"] = ours
+        record |= ({"relations": found.relations} if found.relations else {}) | (
+            {"references": theirs} if theirs else {}
+        )
+        return references
+
+    def _example(self, record: Record, attempt: Attempt) -> Search[Record | None]:
+        (found,) = yield Ask(VICTIM, "confirm", [attempt.annotated])
+        example: Record = {"tokens": found.tokens, "edits": attempt.edits}
+        references = yield from self._annotated(example, found)
+        if references is None:
+            return None
+        if "text" in record:
+            example["text"], example["offsets"] = edit_text(record["text"], record["offsets"], attempt.edits)
+        return example | self.label(record, example, references)
+
+    def _score(self, record: Record, example: Record | None) -> Search[None]:
+        scored = [record, example] if example else [record]
+        texts = [it.get("text") or spell(it["tokens"]) for it in scored]
+        if FLUENCY in self._roles:
+            for it, loss in zip(scored, (yield Ask(FLUENCY, "losses", texts)), strict=True):
+                it["loss"] = loss if loss is None else round(loss, 4)
+        if MEANING in self._roles and example:
+            (score,) = yield Ask(MEANING, "similarities", [tuple(texts)])
+            example["bertscore"] = score if score is None else round(score, 4)
+
+
+def _alone(role: str, words: list[str]) -> Search[Sentence]:
+    (found,) = yield Ask(role, "confirm", (yield Ask(role, "annotate", [words])))
+    return found

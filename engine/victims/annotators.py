@@ -1,0 +1,162 @@
+"""Parsers and POS taggers, as victims or as references: our own models, callables, spaCy, transformers and ONNX."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from structattack.engine.data.sentence import Sentence
+from structattack.engine.errors import UserError
+from structattack.engine.models.base import Model
+from structattack.engine.models.checkpoint import load_model
+from structattack.engine.victims import paths
+from structattack.engine.victims.checkpoint import load_checkpoint
+from structattack.engine.victims.custom import load_spacy, spacy_docs
+from structattack.engine.victims.graph import load_graph
+from structattack.engine.victims.load import pick_device, refusing
+from structattack.engine.victims.locate import Location, import_object, keep_private
+from structattack.engine.victims.neural import NeuralVictim
+from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.sample import BUILT_IN
+from structattack.engine.victims.vocabulary import Vocabulary
+
+Annotate = Callable[[list[list[str]]], list[Sentence]]
+_CALL = 256  # sentences in a call to a callable
+
+
+class Annotator:
+    """`annotate` fills `heads` and perhaps `relations`, or `pos`; neither for a sentence past the model's limit."""
+
+    gives = frozenset({"annotate"})
+    screen, depth = None, 1
+
+    def __init__(self, annotate: Annotate, path: str, device: str, batch_blind: bool) -> None:
+        """`batch_blind` says that its answers are known not to depend on the batch."""
+        self._annotate, self._path, self._device, self._batch_blind = annotate, path, device, batch_blind
+        self.tokens: dict[str, int] = Counter()
+        probe = annotate([BUILT_IN[1]])[0]
+        self.task = "parse" if probe.heads is not None else "pos"
+
+    def annotate(self, sentences: list[list[str]]) -> list[Sentence]:
+        self.tokens["exact"] += sum(map(len, sentences))
+        return self._annotate(sentences)
+
+    def confirm(self, annotated: list[Sentence]) -> list[Sentence]:
+        """The answers for the same sentences, each alone."""
+        return annotated if self._batch_blind else [self.annotate([it.tokens])[0] for it in annotated]
+
+    def describe(self) -> dict[str, Any]:
+        return {"device": self._device, "path": self._path, "task": self.task}
+
+
+class OwnAnnotator(Annotator):
+    gives = frozenset({"annotate", "gradients"})
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.predict, f"{model.config.arch}, fp32", str(model.device), batch_blind=True)
+        self._model = model
+        self.words, self.word_id = model.vocabulary.words, model.vocabulary.word_id
+        self.vectors = model.word_vectors()
+
+    def gradients(self, annotated: list[Sentence]) -> list[Tensor]:
+        """Of the loss, with respect to each word's row of `vectors`."""
+        return self._model.word_gradients(annotated)
+
+
+@refusing()
+def load_annotator(location: Location, options: VictimOptions, sample: paths.Sample) -> Annotator:
+    keep_private()
+    device, options = pick_device(options), replace(options, precision="fp32")
+    if location.kind == "own":
+        return adopt_annotator(load_model(Path(location.name), device), options)
+    if location.kind == "spacy":
+        return adopt_annotator(load_spacy(location.name, on_gpu=options.device == "cuda"), options)
+    if location.kind == "object":
+        return adopt_annotator(import_object(location.name, location.directory), options)
+    options = replace(options, task="pos")
+    if location.kind == "onnx":
+        graph, vocabulary = load_graph(location.name, options, device)
+        return _neural(paths.from_graph(graph, _opaque(vocabulary), options, device, sample), vocabulary)
+    checkpoint = load_checkpoint(location, options)
+    blank = replace(checkpoint, vocabulary=_opaque(checkpoint.vocabulary))
+    return _neural(paths.from_checkpoint(blank, options, device, sample), checkpoint.vocabulary)
+
+
+def adopt_annotator(model: Any, options: VictimOptions) -> Annotator:
+    """`model` is one of our own, a spaCy pipeline or a callable."""
+    if isinstance(model, Annotator):
+        return model
+    if isinstance(model, Model):
+        if model.config.task == "ner":
+            raise UserError(f"{options.victim} finds entities, and this attack is for parsers and POS taggers.")
+        return OwnAnnotator(model)
+    is_spacy = type(model).__module__.startswith("spacy.")
+    try:
+        annotate = _spacy(model, options.task) if is_spacy else _callable(model)
+        return Annotator(annotate, "spaCy" if is_spacy else "callable", "its own", batch_blind=False)
+    except Exception as error:
+        raise UserError(
+            f"{options.victim} must take a list of word lists and return, for each, its tags, its heads, or a dict of "
+            f"heads and relations, but on a first sentence: {type(error).__name__}: {error}"
+        ) from error
+
+
+def _opaque(vocabulary: Vocabulary) -> Vocabulary:
+    """Parts of speech are never spans, so the entity decoder is told nothing of them."""
+    return replace(vocabulary, labels=["O"] * len(vocabulary.labels))
+
+
+def _neural(victim: NeuralVictim, vocabulary: Vocabulary) -> Annotator:
+    def annotate(sentences: list[list[str]]) -> list[Sentence]:
+        found, pool = [Sentence(words) for words in sentences], victim.encode(sentences)
+        sizes = pool.first[pool.bounds[1:]] - pool.first[pool.bounds[:-1]]
+        fitting = [sentence for sentence, size in zip(found, sizes, strict=True) if size <= pool.limit]
+        if fitting:
+            best, labels = victim.logits([sentence.tokens for sentence in fitting], victim.exact).max(1)
+            if not torch.isfinite(best).all():
+                raise FloatingPointError("the output is not finite")
+            for sentence, row in zip(fitting, labels.split([len(it.tokens) for it in fitting]), strict=True):
+                sentence.pos = [vocabulary.labels[label] for label in row.tolist()]
+        return found
+
+    return Annotator(annotate, victim.exact.name, victim.describe()["device"], batch_blind=True)
+
+
+def _spacy(nlp: Any, task: str) -> Annotate:
+    def annotated(words: list[str], doc: Any) -> Sentence:
+        if not doc.has_annotation("POS" if task == "pos" else "DEP"):
+            raise ValueError(f"the pipeline gives no {'parts of speech' if task == 'pos' else 'tree'}; see --task")
+        if task == "pos":
+            return Sentence(words, pos=[word.pos_ for word in doc])
+        heads = [0 if word.head.i == word.i else word.head.i + 1 for word in doc]
+        return Sentence(words, heads=heads, relations=[word.dep_ for word in doc])
+
+    return lambda sentences: list(map(annotated, sentences, spacy_docs(nlp, sentences)))
+
+
+def _callable(function: Callable[[list[list[str]]], Any]) -> Annotate:
+    def annotate(sentences: list[list[str]]) -> list[Sentence]:
+        groups = (sentences[low : low + _CALL] for low in range(0, len(sentences), _CALL))
+        answers = [answer for group in groups for answer in function([list(words) for words in group])]
+        if len(answers) != len(sentences):
+            raise ValueError(f"it gave {len(answers)} answers for {len(sentences)} sentences")
+        return list(map(_sentence, sentences, answers))
+
+    return annotate
+
+
+def _sentence(words: list[str], answer: Any) -> Sentence:
+    items, relations = (answer["heads"], answer.get("relations")) if isinstance(answer, Mapping) else (answer, None)
+    items = items.tolist() if hasattr(items, "tolist") else list(items)
+    if len(items) != len(words) or (relations is not None and len(relations) != len(words)):
+        raise ValueError(f"it gave {len(items)} answers for {len(words)} words")
+    if all(isinstance(item, str) for item in items):
+        return Sentence(words, pos=list(map(str, items)))
+    if not all(isinstance(item, Integral) and 0 <= int(item) <= len(words) for item in items):
+        raise ValueError(f"heads must be whole numbers from 0, the root, to {len(words)}; it gave {items}")
+    return Sentence(words, heads=list(map(int, items)), relations=None if relations is None else list(relations))
