@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from structattack.engine import VictimOptions, attack, load
+from structattack.engine.runtime import driver
 from structattack.engine.victims.neural import Runner
 from structattack.engine.victims.screen import Screen
 from tests.support.sentences import make_words
@@ -67,3 +68,16 @@ def test_a_callable_that_errs_in_batches_is_judged_alone():
         return [tag_one(words + ["pad"] * (longest - len(words)))[: len(words)] for words in batch]
 
     assert list(attack(SENTENCES, careless)) == list(attack(SENTENCES, moody))
+
+
+@pytest.mark.parametrize("family", ["roberta", "deberta"])
+def test_the_gpus_fp16_screen_and_interleaving_change_nothing_on_a_cpu(tiny, family, monkeypatch):
+    truth = list(attack(SENTENCES, VictimOptions(tiny(family), precision="fp32")))
+    monkeypatch.setattr("structattack.engine.victims.paths.wants", lambda options, kind, device: kind == "fp16")
+    monkeypatch.setattr("structattack.engine.runtime.driver._MOST_ROWS", 40)
+    monkeypatch.setitem(driver._FIRST_ROWS, True, 20)
+    victim = load(tiny(family))
+    victim.depth = 3
+    assert list(attack(SENTENCES, victim)) == truth
+    assert victim.screen.name == "fp16"
+    assert victim.tokens["screen"] > 1000
