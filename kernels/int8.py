@@ -17,6 +17,7 @@ from structattack.kernels.linear import post_op
 # Adding this rounds a float to the nearest integer and leaves that in the low bits. torch's own cast from float to
 # uint8 is six times slower than its cast from int32.
 _ROUNDER = 1.5 * 2**23
+_ZERO = _ROUNDER + 128
 _HEADROOM = 1.15  # over the range seen in calibration
 
 
@@ -42,6 +43,10 @@ def _smoothing(weight: Tensor, spread: Spread, strength: float) -> Tensor:
     return spread.reach**strength / weight.square().mean(0).sqrt().clamp(min=1e-6) ** (1 - strength)
 
 
+def _bytes(rounded: Tensor) -> Tensor:
+    return rounded.view(torch.int32).to(torch.uint8)
+
+
 class Weights:
     """A matrix in int8, with a scale for each output. It overwrites the fp32 one."""
 
@@ -60,19 +65,28 @@ class Weights:
 
 
 class FixedInt8:
-    """For inputs that come from a layer norm."""
+    """For inputs that come from a layer norm. A token past the calibrated range gets a scale of its own."""
 
     def __init__(self, affine: Affine, gelu: bool, spread: Spread) -> None:
         smoothing = _smoothing(affine.weight, spread, 0.8)
         step = smoothing * (spread.reach / smoothing).max() * _HEADROOM / 127
-        centre = (spread.centre / step).round()
-        self.inverse, self.offset = 1 / step, _ROUNDER + 128 - centre
+        self.centre = centre = (spread.centre / step).round()
+        self.inverse, self.offset = 1 / step, _ZERO - centre
         self.bias = affine.bias + affine.weight @ (centre * step)
         self.weights, self.gelu = Weights(affine.weight * step), gelu
 
     def __call__(self, x: Tensor) -> Tensor:
-        rounded = torch.addcmul(self.offset, x, self.inverse).clamp_(_ROUNDER, _ROUNDER + 255)
-        return self.weights.times(rounded.view(torch.int32).to(torch.uint8), 128, self.bias, self.gelu)
+        rounded = torch.addcmul(self.offset, x, self.inverse)
+        reach = torch.maximum(rounded.amax(1) - _ZERO, _ZERO - rounded.amin(1))
+        y = self.weights.times(_bytes(rounded), 128, self.bias, self.gelu)
+        # Text unlike the calibration sample leaves the range. Clipping it would err by more than any band allows for.
+        (wide,) = (reach > 127).nonzero(as_tuple=True)
+        if len(wide):
+            scale = reach[wide, None] / 126
+            narrowed = (x[wide] * self.inverse).sub_(self.centre).div_(scale).add_(_ZERO)
+            redone = self.weights.times(_bytes(narrowed), 128, None, False).mul_(scale).add_(self.bias)
+            y[wide] = F.gelu(redone) if self.gelu else redone
+        return y
 
 
 class RowwiseInt8:

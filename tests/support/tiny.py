@@ -2,8 +2,9 @@
 
 import torch
 import transformers as hf
+from tokenizers.pre_tokenizers import ByteLevel
 
-from tests.support.sentences import LABELS, make_rows
+from tests.support.sentences import LABELS, NAMES, WORDS, make_rows
 
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 ROBERTA = SHAPE | {"max_position_embeddings": 130, "type_vocab_size": 1}
@@ -22,12 +23,28 @@ FAMILIES = {
 }
 
 
+def make_tokenizer(kind):
+    """Common words are whole, and names are split. The libraries' trainers would give another vocabulary each time."""
+    names = sorted({word for group in NAMES.values() for name in group for word in name.split()})
+    whole = sorted({*(word for word in WORDS if len(word) < 6), *(name[:3] for name in names)})
+    ends = sorted({name[3:] for name in names if len(name) > 4})
+    letters = sorted(set("".join([*names, *WORDS])))
+    if kind is hf.XLMRobertaTokenizer:
+        pieces = ["▁", *(f"▁{word}" for word in whole if word.isalpha()), *ends, *letters]
+        specials = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>", "<mask>")]
+        return kind(vocab=specials + [(piece, -1.0) for piece in dict.fromkeys(pieces)])
+    if kind is hf.RobertaTokenizer:
+        merges = list(dict.fromkeys((f"Ġ{word[:i]}", word[i]) for word in whole for i in range(len(word))))
+        pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *sorted(ByteLevel.alphabet()), *map("".join, merges)]
+        return kind(vocab={piece: i for i, piece in enumerate(pieces)}, merges=merges, add_prefix_space=False)
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *whole, *letters, *(f"##{end}" for end in ends + letters)]
+    return kind(vocab={piece: i for i, piece in enumerate(dict.fromkeys(pieces))}, do_lower_case=False)
+
+
 def train_tiny(family, folder):
     config, kind, shape = FAMILIES[family]
     rows = make_rows(400, seed=99)
-    untrained = kind(add_prefix_space=False) if family == "roberta" else kind(do_lower_case=False)
-    size = {"roberta": 330, "xlmr": 70}.get(family, 110)
-    tokenizer = untrained.train_new_from_iterator([" ".join(r["tokens"]) for r in rows], size, show_progress=False)
+    tokenizer = make_tokenizer(kind)
     tokenizer.save_pretrained(folder)
     if family == "roberta":
         tokenizer = hf.AutoTokenizer.from_pretrained(folder, add_prefix_space=True)
