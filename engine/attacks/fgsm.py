@@ -19,7 +19,7 @@ from structattack.engine.data.words import cased_like
 from structattack.engine.errors import UserError
 from structattack.engine.scoring.agreement import disagreements
 
-_DEFAULT_STEP = 2.5  # on UD English EWT dev this lands near the paper's perplexity, 1.4 times the originals'
+_DEFAULT_STEP = 2.5  # on UD English EWT dev the perplexity is then 1.5 times the originals'; the paper has 1.4
 
 
 class Fgsm(StructureAttack):

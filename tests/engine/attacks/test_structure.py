@@ -28,6 +28,8 @@ from structattack.engine.scoring import syntax
 from structattack.engine.training.options import TrainOptions
 from structattack.engine.training.train import train
 from structattack.engine.victims.annotators import load_annotator
+from structattack.engine.victims.checkpoint import load_checkpoint
+from structattack.engine.victims.graph_export import exported
 from structattack.engine.victims.locate import locate
 from tests.engine.models import toy
 from tests.support import annotators
@@ -220,3 +222,14 @@ def test_a_run_is_scored_by_real_language_models(substitute, tmp_path):
     assert figures["before"]["perplexity"] == pytest.approx(math.exp(sum(row["loss"] for row in rows) / len(rows)))
     assert figures["before"]["perplexity"] < figures["after"]["perplexity"] < 3 * figures["before"]["perplexity"]
     assert 0.9 < figures["bertscore"] < 1
+
+
+def test_an_onnx_tagger_equals_its_transformers_model(tiny, tmp_path):
+    location = locate(tiny("bert"))
+    folder = shutil.copytree(tiny("bert"), tmp_path / "graph", ignore=shutil.ignore_patterns("*.safetensors"))
+    shutil.copytree(
+        exported(load_checkpoint(location, VictimOptions()), location.fingerprint).parent, folder, dirs_exist_ok=True
+    )
+    graph, stock = (load_annotator(it, VictimOptions(), []) for it in (locate(str(folder)), location))
+    assert graph.describe()["path"] == "ONNX Runtime"
+    assert graph.annotate(WORDS) == stock.annotate(WORDS)
