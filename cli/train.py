@@ -46,7 +46,7 @@ def train(
             description = f"Epoch {progress.epoch}/{progress.epochs}, loss {progress.loss:.3f}"
             bar.update(task, completed=progress.step, description=description)
 
-        result = training.train(arch, train, dev, out, options, show, read)
+        result = training.train(arch, train, dev, out, options, show, read, console.say)
     if shown is None:
         console.say("This training was already finished.")
     assert result.best is not None

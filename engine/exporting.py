@@ -38,13 +38,15 @@ class ExportCounts:
     def written(self) -> int:
         return self.examples + self.originals
 
-    def __str__(self) -> str:
-        causes = {
+    def causes(self) -> dict[str, int]:
+        return {
             "that have no right labels": self.unlabelled,
             "with only the victim's own labels (--allow-predicted keeps them)": self.predicted,
             "duplicates": self.duplicates,
         }
-        left_out = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
+
+    def __str__(self) -> str:
+        left_out = ", ".join(f"{count:,} {cause}" for cause, count in self.causes().items() if count)
         originals = f" and {self.originals:,} originals" if self.originals else ""
         return f"{self.examples:,} examples{originals}" + (f"; left out {left_out}" if left_out else "")
 
@@ -57,32 +59,42 @@ def export(run: str | Path, to: str | Path, options: ExportOptions = _DEFAULTS) 
     keeps_trees = output_format(path, options) == "conllu"
     if not keeps_trees and AttackOptions(manifest["options"]["attack"]).on_structure:
         raise UserError(f"{to}: only CoNLL-U holds trees and parts of speech; export to a .conllu file")
-    names = manifest["options"]["attack"], (manifest["options"].get("victim") or {}).get("victim") or ""
     counts = ExportCounts()
-    seen: set[bytes] = set()
+    original, original_index = None, None
     with ExitStack() as stack:
         writer = stack.enter_context(open_writer(path, options))
         source = _treebank_source(manifest) if keeps_trees else None
         inputs = enumerate(stack.enter_context(source)) if source else None
-        for result in read_results(run):
-            original = None
-            for sentence, provenance in _sentences(result, options.with_originals, *names):
-                if not (sentence.tags or sentence.heads or sentence.pos):
-                    counts.unlabelled += 1
-                elif provenance.label_source not in ("gold", "references") and not options.allow_predicted:
-                    counts.predicted += 1
-                elif options.dedupe and not _is_new(sentence.tokens, seen):
-                    counts.duplicates += 1
-                else:
-                    if inputs is not None and ("task" not in result or provenance.label_source == "gold"):
-                        original = original or _original(inputs, result)
-                        sentence = _with_tree(sentence, original, provenance)
-                    writer.write(sentence, provenance)
-                    counts.examples += bool(provenance.attack)
-                    counts.originals += not provenance.attack
+        for result, sentence, provenance in labelled_sentences(run, options, counts):
+            if inputs is not None and ("task" not in result or provenance.label_source == "gold"):
+                if original is None or original_index != result["index"]:
+                    original, original_index = _original(inputs, result), result["index"]
+                sentence = _with_tree(sentence, original, provenance)
+            writer.write(sentence, provenance)
+            counts.examples += bool(provenance.attack)
+            counts.originals += not provenance.attack
         if not counts.written or (counts.predicted and not counts.examples):
             raise UserError(f"{run}: nothing to export: {counts}")
     return counts
+
+
+def labelled_sentences(
+    run: str | Path, options: ExportOptions, left_out: ExportCounts
+) -> Iterator[tuple[dict[str, Any], Sentence, Provenance]]:
+    """The sentences of a run that are fit to learn from, each with its result row. The others are counted."""
+    settings = read_manifest(run)["options"]
+    names = settings["attack"], (settings.get("victim") or {}).get("victim") or ""
+    seen: set[bytes] = set()
+    for result in read_results(run):
+        for sentence, provenance in _sentences(result, options.with_originals, *names):
+            if not (sentence.tags or sentence.heads or sentence.pos):
+                left_out.unlabelled += 1
+            elif provenance.label_source not in ("gold", "references") and not options.allow_predicted:
+                left_out.predicted += 1
+            elif options.dedupe and not _is_new(sentence.tokens, seen):
+                left_out.duplicates += 1
+            else:
+                yield result, sentence, provenance
 
 
 def _sentences(

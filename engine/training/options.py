@@ -21,6 +21,10 @@ class TrainOptions:
     encoder: str | None = option(None, "For `transformer`: the Hub name or folder of the model to fine-tune.")
     vectors: str | None = option(None, "Pretrained word vectors, in GloVe's or word2vec's text format.")
     max_vectors: int = option(100_000, "How many words outside the training data keep their vector.")
+    init: str | None = option(None, "A trained parser's or tagger's folder: go on from its weights, gently.")
+    mix: list[str] | None = option(None, "A run folder or a labelled file, whose examples join --train. Repeatable.")
+    max_mixed: int | None = option(None, "The most examples to mix in, as a seeded sample.")
+    allow_predicted: bool = option(False, "Mix in examples too whose only labels are the victim's clean prediction.")
     seed: int = option(0, "The seed of the first weights, the batches and dropout.")
     epochs: int | None = option(None, "Passes over the training data.")
     learning_rate: float | None = option(None, "AdamW's peak learning rate.")
@@ -43,9 +47,15 @@ class TrainOptions:
         if self.task is not None:
             require_one_of(self, "task", ("pos", "ner"))
         require_at_least(self, 1, "epochs", "batch_words", "batch_sentences", "hidden", "layers", "eval_every")
+        require_at_least(self, 1, "max_mixed")
         require_at_least(self, 0, "max_vectors", "seed", "learning_rate", "weight_decay", "dropout")
         for name, limit in (("dropout", 1), ("seed", 2**63), ("learning_rate", math.inf), ("weight_decay", math.inf)):
             if (getattr(self, name) or 0) >= limit:
                 raise UserError(f"{flag(name)} must be below {limit}, not {getattr(self, name)}.")
         if self.learning_rate == 0:
             raise UserError("--learning-rate must be above 0.")
+        if isinstance(self.mix, str):
+            raise UserError("mix must be a list of run folders or files.")
+        for name in ("max_mixed", "allow_predicted"):
+            if getattr(self, name) and not self.mix:
+                raise UserError(f"{flag(name)} needs --mix.")

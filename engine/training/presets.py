@@ -46,9 +46,10 @@ _PAPER: dict[str, dict[str, Any]] = {
     "transformer": _FINE_TUNING,
 }
 
+_SHAPING = ("vectors", "hidden", "layers", "dropout")  # what an encoder, or the model of --init, has settled
 # Options that mean nothing to an architecture are refused, not dropped.
 _UNUSED = {
-    "transformer": ("vectors", "hidden", "layers", "dropout"),
+    "transformer": (*_SHAPING, "init"),
     "loglinear": ("encoder", "vectors", "hidden", "layers"),
     "window": ("encoder", "hidden", "layers"),
     "bilstm-crf": ("encoder",),
@@ -79,6 +80,9 @@ def check_options(arch: str, options: TrainOptions) -> None:
     for name in _UNUSED[arch]:
         if getattr(options, name) is not None:
             raise UserError(f"{flag(name)} does not apply to {arch}")
+    for name in _SHAPING if options.init else ():
+        if getattr(options, name) is not None:
+            raise UserError(f"{flag(name)} does not apply with --init, whose model stays as it was built")
 
 
 def choose_device(name: str) -> torch.device:
@@ -96,6 +100,8 @@ def make_recipe(arch: str, task: Task, options: TrainOptions, device: torch.devi
     preset = dict((_PAPER if options.preset == "paper" else _CPU)[arch])
     if options.batch_words or options.batch_sentences:  # either replaces the preset's limit, of whichever kind
         preset |= asdict(Batching())
+    if options.init:  # the paper retrains its tagger at a tenth of the first rate
+        preset |= {"learning_rate": preset["learning_rate"] / 10, "epochs": -(-preset["epochs"] // 4)}
     values = preset | {name: value for name, value in asdict(options).items() if value is not None}
     values |= {"arch": arch, "task": task, "bf16": _use_bf16(options.precision, device)}
     values.setdefault("eval_every", max(values["epochs"] // 8, 1))

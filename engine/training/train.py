@@ -1,20 +1,22 @@
 """Train a parser, a tagger or a transformer from files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
 from structattack.engine.data.options import ReadOptions
+from structattack.engine.data.sentence import Sentence
 from structattack.engine.data.source import sha256
 from structattack.engine.errors import UserError
 from structattack.engine.models.base import Model
-from structattack.engine.models.checkpoint import ARCHITECTURES, save_model
+from structattack.engine.models.checkpoint import ARCHITECTURES, DESCRIPTION, WEIGHTS, load_model, save_model
 from structattack.engine.models.config import ModelConfig, Task
 from structattack.engine.models.vocabulary import Vocabulary, normal_form
 from structattack.engine.training.corpus import Corpus, read_corpus
 from structattack.engine.training.fit import Progress, fit, seeded
 from structattack.engine.training.folder import open_folder
+from structattack.engine.training.mixing import read_mixture
 from structattack.engine.training.options import TrainOptions
 from structattack.engine.training.presets import PARSERS, check_options, choose_device, make_recipe
 from structattack.engine.training.supervised import Supervised
@@ -33,29 +35,33 @@ def train(
     options: TrainOptions = _OPTIONS,
     progress: Callable[[Progress], None] | None = None,
     reading: ReadOptions = _READING,
+    say: Callable[[str], None] | None = None,
 ) -> Progress:
     """Leave in `out` the model that scores best on `dev`. The same call again resumes, or returns the result."""
     check_options(arch, options)
     device = choose_device(options.device)
     training, held_out = read_corpus(train, reading), read_corpus(dev, reading)
-    task = _task(arch, training, options)
+    first = _first_model(arch, options.init, Path(out), options.task) if options.init else None
+    task = first.config.task if first else _task(arch, training, options)
     training.require(task)
     held_out.require(task)
     recipe = make_recipe(arch, task, options, device)
+    mixture = read_mixture(task, training, held_out, options, reading)
+    sentences = training.sentences + mixture.sentences
 
     encoder = _locate_encoder(options.encoder) if options.encoder else None
     model: Model | TransformerTagger
     save: Callable[[Path], None]
     with seeded(options.seed, device):
         if encoder:
-            model = load_encoder(encoder, task, training.sentences)
+            model = load_encoder(encoder, task, sentences)
             save = model.save
-            for sentence in (*training.sentences, *held_out.sentences):
-                model.check(sentence)
         else:
-            model = _new_model(recipe.config, training, options)
+            model = first or _new_model(recipe.config, sentences, options)
             save = partial(save_model, model)
-    objective = Supervised(model.to(device), task, training.sentences, held_out.sentences, recipe.batching, save)
+    for sentence in sentences + (held_out.sentences if encoder else []):
+        model.check(sentence)
+    objective = Supervised(model.to(device), task, sentences, held_out.sentences, recipe.batching, save)
 
     identity = asdict(recipe.config) | asdict(recipe.schedule) | asdict(recipe.batching) | asdict(reading)
     del identity["bf16"]  # like the device, it may change when a training moves to another machine
@@ -65,7 +71,13 @@ def train(
         "vectors": options.vectors and sha256(Path(options.vectors)),
     }
     identity["max_vectors"] = options.vectors and options.max_vectors
+    identity["mix"] = mixture.fingerprint
+    identity["init"] = options.init and [sha256(Path(options.init, name)) for name in (DESCRIPTION, WEIGHTS)]
     with open_folder(Path(out), identity, options.overwrite) as folder:
+        if options.mix:
+            folder.update(mixed=asdict(mixture.counts))
+            if say:
+                say(f"Mixed in {mixture.counts}.")
         return fit(objective, recipe.schedule, folder, progress)
 
 
@@ -76,6 +88,15 @@ def _task(arch: str, training: Corpus, options: TrainOptions) -> Task:
     return options.task or ("pos" if first.tags is None and first.pos is not None else "ner")
 
 
+def _first_model(arch: str, init: str, out: Path, task: Task | None) -> Model:
+    if Path(init).resolve() == out.resolve():
+        raise UserError(f"--init {init} is also --out; a resumed training needs it unchanged, so choose another folder")
+    model = load_model(init)
+    if model.config.arch != arch or task not in (None, model.config.task):
+        raise UserError(f"--init {init} holds a {model.config.arch} model for the task {model.config.task}")
+    return model
+
+
 def _locate_encoder(name: str) -> Location:
     location = locate(name)
     if location.kind not in ("hub", "folder"):
@@ -83,13 +104,13 @@ def _locate_encoder(name: str) -> Location:
     return location
 
 
-def _new_model(config: ModelConfig, training: Corpus, options: TrainOptions) -> Model:
+def _new_model(config: ModelConfig, sentences: Sequence[Sentence], options: TrainOptions) -> Model:
     vectors = None
     if options.vectors:
-        forms = {normal_form(word) for sentence in training.sentences for word in sentence.tokens}
+        forms = {normal_form(word) for sentence in sentences for word in sentence.tokens}
         vectors = read_vectors(Path(options.vectors), forms, options.max_vectors)
         config = replace(config, word_dim=len(next(iter(vectors.values()))))
-    model = ARCHITECTURES[config.arch](config, Vocabulary.build(training.sentences, config.task, vectors))
+    model = ARCHITECTURES[config.arch](config, Vocabulary.build(sentences, config.task, vectors))
     if vectors:
         install_vectors(model, vectors)
     return model
