@@ -1,0 +1,101 @@
+"""What a result row says, whatever the attack and the task."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from structattack.engine.data.schemes import spans
+from structattack.engine.errors import UserError
+from structattack.engine.runtime.folder import read_results
+from structattack.engine.scoring.syntax import universal
+
+Row = dict[str, Any]
+ATTACKED = ("success", "resisted", "budget")  # the statuses that a success rate is over
+
+# By entity type, tag or relation, and for all of them under None: [right, predicted, gold].
+Score = dict[str | None, list[int]]
+
+
+def paired_rows(old: str | Path, new: str | Path) -> Iterator[tuple[Row, Row]]:
+    """Refuses runs that do not hold the same sentences in the same order."""
+    others = read_results(new)
+    for before in read_results(old):
+        after = next(others, None)
+        if after is None:
+            raise UserError(f"{new} ends after {before['index']:,} rows, before {old} does. Resume it first.")
+        if "tokens" in before and "tokens" in after and before["tokens"] != after["tokens"]:
+            raise UserError(f"{old} and {new} are not runs on the same sentences: row {before['index']:,} differs.")
+        yield before, after
+    if after := next(others, None):
+        raise UserError(f"{old} ends after {after['index']:,} rows, before {new} does. Resume it first.")
+
+
+def aligned(words: int, edits: list[Row]) -> list[tuple[int | None, int | None]]:
+    """Each word's place before and after the edits, in reading order. None where it was inserted or deleted."""
+    inserted, deleted = [0] * (words + 1), {edit["position"] for edit in edits if edit["op"] == "delete"}
+    for edit in edits:
+        inserted[edit["position"]] += edit["op"] == "insert"
+    pairs: list[tuple[int | None, int | None]] = []
+    at = 0
+    for position, count in enumerate(inserted):
+        if count:
+            pairs += [(None, at + i) for i in range(count)]
+            at += count
+        if position in deleted:
+            pairs.append((position, None))
+        elif position < words:
+            pairs.append((position, at))
+            at += 1
+    return pairs
+
+
+def clean_score(row: Row) -> Score | None:
+    """None without gold or a prediction."""
+    if "gold" not in row or "predicted" not in row:
+        return None
+    return _score(row.get("task"), row["gold"], row["predicted"], row.get("gold_relations"))
+
+
+def example_score(row: Row, example: Row) -> Score | None:
+    """None unless the gold annotation was carried through the edits."""
+    if example.get("label_source") != "gold" or not example.get("labels") or "predicted" not in example:
+        return None
+    return _score(row.get("task"), example["labels"], example["predicted"], example.get("label_relations"))
+
+
+def attacked_score(row: Row, clean: Score) -> Score | None:
+    """Of the row's first example with gold labels. A sentence that the attack left alone counts as its own output.
+
+    So does one whose edits all fall inside gold entities. None if the attack rewrites so freely that gold is void.
+    """
+    outputs = row["examples"] or ([row["attempt"]] if "attempt" in row else [])
+    for example in outputs:
+        if score := example_score(row, example):
+            return score
+    return None if outputs and "task" in row else clean
+
+
+def f1_parts(counts: list[int] | None) -> tuple[int, int]:
+    """F1 as a ratio. For heads and tags, where all is predicted, that is the accuracy."""
+    right, predicted, gold = counts or (0, 0, 0)
+    return 2 * right, predicted + gold
+
+
+def _score(task: str | None, gold: list[Any], predicted: list[Any], relations: list[str] | None) -> Score:
+    score: Score = {}
+    if task is None:
+        truth, found = spans(gold), spans(predicted)
+        for span in found:
+            counts = score.setdefault(span[2], [0, 0, 0])
+            counts[0] += span in truth
+            counts[1] += 1
+        for span in truth:
+            score.setdefault(span[2], [0, 0, 0])[2] += 1
+    else:
+        kinds = gold if task == "pos" else map(universal, relations or ["_"] * len(gold))
+        for kind, wanted, given in zip(kinds, gold, predicted, strict=True):
+            counts = score.setdefault(kind, [0, 0, 0])
+            counts[0] += wanted == given
+            counts[1] = counts[2] = counts[2] + 1
+    score[None] = [sum(column) for column in zip([0, 0, 0], *score.values(), strict=True)]
+    return score
