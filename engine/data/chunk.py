@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from structattack.engine.data.characters import as_asked
 from structattack.engine.data.layouts import NOT_UTF8, Layout
 from structattack.engine.data.sentence import MAX_ROW_BYTES, Row, RowError
 
@@ -66,7 +67,7 @@ class LineChunk(Chunk):
                 if end - begin > MAX_ROW_BYTES:
                     fix = "put a blank line between sentences" if self.layout.multiline else "keep to a sentence a line"
                     raise RowError(f"the row is over the limit of {MAX_ROW_BYTES:,} bytes; {fix}")
-                row = read(data[begin:end], file, line)
+                row = as_asked(read(data[begin:end], file, line), self.layout.options)
             except RowError as error:
                 row = error.row(file, line)
             except UnicodeDecodeError as error:

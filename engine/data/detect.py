@@ -58,6 +58,7 @@ def detect(path: Path, options: ReadOptions) -> Opener:
     if options.format == "auto" and suffix(path) in _OTHER:
         raise UserError(f"{file}: {suffix(path)} files are not read; {_CONVERT}, or name its format with --format")
     layout, note = _layout(_head(path), suffix(path), options, file)
+    layout.options = options
     return Opener(layout.format, note, partial(line_chunks, path, layout))
 
 

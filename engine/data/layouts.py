@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.records import RecordReader, from_text, writable
 from structattack.engine.data.sentence import Row, RowError
 
@@ -18,6 +19,7 @@ class Layout(ABC):
     """One file's format. It travels with each chunk of the file, so it is small and picklable."""
 
     format: str
+    options = ReadOptions()
     multiline = False  # whether a row runs on to the next break
     breaks = BLANK  # a pattern for whole lines that belong to no row, besides the empty ones
     comment: bytes | None = None  # a pattern for the start of lines that make no row by themselves

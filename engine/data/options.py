@@ -25,6 +25,8 @@ class ReadOptions:
     type_map: str | None = option(None, "Rename gold entity types, or drop them with O: person=PER,product=O")
     bare_types: bool = option(False, "Gold tags have no prefix (PER PER O): read each run of a type as an entity.")
     ignore_gold: bool = option(False, "Read the words alone and leave any gold entities aside.")
+    # Off is None, which is how the record of a training that began without this field reads.
+    characters: bool | None = option(None, "Make each character a word, and keep the entity tags: for Chinese.")
 
 
 @dataclass(frozen=True)

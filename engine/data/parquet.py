@@ -10,6 +10,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from structattack.engine.data.characters import as_asked
 from structattack.engine.data.chunk import Chunk
 from structattack.engine.data.fields import survey
 from structattack.engine.data.files import display
@@ -49,7 +50,7 @@ class ParquetChunk(Chunk):
                 if isinstance(record, RowError):
                     yield record.row(self.file, line)
                 else:
-                    yield self.reader.read(record, self.file, line)
+                    yield as_asked(self.reader.read(record, self.file, line), self.reader.options)
 
     def slice(self, lo: int, hi: int) -> Self:
         return replace(self, start=self.start + lo, batch=self.batch[lo:hi], line=self.line + lo)

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
 
 import orjson
 
+from structattack.engine.data.characters import by_words
 from structattack.engine.data.chunk import Chunk, LineChunk
 from structattack.engine.data.columns import ColumnLayout
 from structattack.engine.data.layouts import parse_json
 from structattack.engine.data.schemes import spans
-from structattack.engine.data.sentence import MAX_ROW_BYTES, Invalid, Row, RowError
+from structattack.engine.data.sentence import MAX_ROW_BYTES, Invalid, Row, RowError, Sentence
 from structattack.engine.data.treebank_edits import is_word, set_misc
 from structattack.engine.errors import UserError
 
@@ -55,6 +56,8 @@ class PredictionWriter:
 
         batch, words = chunk.batch, pa.list_(pa.string())
         kinds = {"": words, "_error": pa.string()}
+        if chunk.reader.options.characters:
+            kinds["_tokens"] = words
         if chunk.reader.fields(tuple(batch.schema.names)).text:
             entity = pa.struct({"start": pa.int64(), "end": pa.int64(), "label": pa.string()})
             kinds |= {"_tokens": words, "_spans": pa.list_(entity)}
@@ -74,7 +77,7 @@ def _additions(row: Row, tags: Tags) -> dict[str, Any]:
     if isinstance(row, Invalid):
         return {"": None, "_error": row.reason}
     if tags is None or row.offsets is None:
-        return {"": tags}
+        return {"": tags} | ({"_tokens": row.tokens} if tags and row.word_starts else {})
     offsets = row.offsets
     entities = [{"start": offsets[a][0], "end": offsets[b - 1][1], "label": kind} for a, b, kind in spans(tags)]
     return {"": tags, "_tokens": row.tokens, "_spans": entities}
@@ -119,6 +122,11 @@ def _blocks(chunk: LineChunk, tags: Sequence[Tags]) -> Iterator[bytes]:
     def text(begin: int, end: int) -> str:
         return chunk.data[begin:end].decode(errors="surrogateescape")
 
+    if chunk.layout.options.characters:
+        tags = [
+            list(by_words(found, row.word_starts)) if found and isinstance(row, Sentence) and row.word_starts else None
+            for row, found in zip(chunk.rows(), tags, strict=True)
+        ]
     begins, ends, _ = chunk.bounds.T.tolist()
     pieces = [_between(text(0, begins[0]), layout)] if begins else []
     for begin, end, following, row_tags in zip(begins, ends, [*begins[1:], chunk.size], tags, strict=False):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from structattack.engine.data.annotations import word_spans
+from structattack.engine.data.characters import as_asked
 from structattack.engine.data.gold import GoldReader
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.sentence import MAX_ROW_BYTES, Row, RowError, Sentence, check_length, quote
@@ -248,7 +249,7 @@ def as_row(item: Any, number: int, options: ReadOptions = _DEFAULTS) -> Row:
         row = _reader(_DEFAULTS).read({"tokens": words}, file, number)
     else:
         row = RowError(f"{quote(item)} is not a text, a list of words or a dict").row(file, number)
-    return writable(row, file, number)
+    return writable(as_asked(row, options), file, number)
 
 
 def _plain(value: Any) -> Any:

@@ -26,6 +26,7 @@ class Sentence:
     file: str = ""
     line: int = 0
     conllu: str | None = None  # the sentence's own lines, only for CoNLL-U input
+    word_starts: list[int] | None = None  # only by characters: where each of the input's words starts, and the end
 
     @property
     def place(self) -> str:

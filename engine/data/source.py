@@ -35,6 +35,8 @@ class Source:
         self._openers = [detect(path, options) for path in self.files]
         self.formats = [opener.format for opener in self._openers]
         self.notes = _notes(self.files, [opener.note for opener in self._openers], passed)
+        if options.characters:
+            self.notes.append("Each character is read as a word.")
         self._blocks = self._read()
         self._block: _Block | None = None
         self._used = 0  # rows of `_block` that were handed out or skipped

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from structattack.engine.data.characters import NOT_SPLIT
 from structattack.engine.data.column_roles import Table
 from structattack.engine.data.columns import DOCSTART, check_words, sentence_id, split_table
 from structattack.engine.data.gold import GoldReader, is_integer, mostly_tags
@@ -122,4 +123,6 @@ def find_treebank(table: Table, options: ReadOptions, file: str) -> tuple[Treeba
             if not tags:
                 raise UserError(f"{file}: no {key}= in the MISC column of its first lines; check --tags-field")
             return TreebankLayout(gold, key), "gold entities in MISC" + (f" as {key}=" if key else "")
+    if options.characters and (_annotated(table.column(HEAD)) or _annotated(table.column(UPOS))):
+        raise UserError(f"{file}: {NOT_SPLIT}")
     return TreebankLayout(gold, None), "no gold entities (name their MISC key with --tags-field)"

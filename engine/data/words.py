@@ -8,6 +8,7 @@ import regex
 Offsets = list[tuple[int, int]]
 
 _SINGLES = r"\p{Han}\p{Hiragana}\p{Katakana}ーｰ"  # each of these characters is a word
+CHARACTER = r"(?=[^\s\x1c-\x1f])\X"  # no space; \X keeps an emoji, or a character and its marks, together
 _TEMPLATE = r"""
       (?:https?://|www\.)[!#-;=?-~]*[A-Za-z0-9/=_#-]    # a URL, less the punctuation after it
     | (?:[A-Z]\.){2,}(?!WORD)                           # U.S.
@@ -22,8 +23,7 @@ def _pattern(word: str, other: str) -> str:
     return _TEMPLATE.replace("WORD", word).replace("OTHER", other)
 
 
-# \X keeps an emoji, or a character and its marks, together.
-_ANY = regex.compile(_pattern(rf"[\w--[{_SINGLES}]]", r"(?=[^\s\x1c-\x1f])\X"), regex.VERBOSE | regex.V1)
+_ANY = regex.compile(_pattern(rf"[\w--[{_SINGLES}]]", CHARACTER), regex.VERBOSE | regex.V1)
 # The same rules, several times as fast, for text of only the commonest Latin, Cyrillic, Han and kana characters.
 _LETTERS = "A-Za-z0-9_À-ÖØ-öø-ɏЀ-ҁ"
 _ALONE = "\u4e00-\u9fffぁ-ゖァ-ヺー、。〈-】！（），：；？"
