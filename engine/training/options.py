@@ -1,13 +1,22 @@
 """The options of a training. The command line's help imports this file, so it must import no heavy library."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 from structattack.engine.errors import UserError
 from structattack.engine.option import flag, option, require_at_least, require_one_of
 
 Arch = Literal["biaffine", "stackptr", "bist", "bilstm-crf", "loglinear", "window", "transformer"]
+# Each defence, and the options that tune it.
+DEFENCE_OPTIONS = {
+    "cut-input": ("cut_probability",),
+    "cut-hidden": ("cut_probability",),
+    "freelb": ("freelb_steps", "freelb_radius"),
+    "asa": ("asa_penalty",),
+    "flipout": ("flipout_scale",),
+    "reattack": ("reattack_weight", "reattack_candidates"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,11 +34,19 @@ class TrainOptions:
     mix: list[str] | None = option(None, "A run folder or a labelled file, whose examples join --train. Repeatable.")
     max_mixed: int | None = option(None, "The most examples to mix in, as a seeded sample.")
     allow_predicted: bool = option(False, "Mix in examples too whose only labels are the victim's clean prediction.")
+    defence: list[str] | None = option(None, f"For `transformer`: {', '.join(DEFENCE_OPTIONS)}. Repeatable.")
+    cut_probability: float = option(0.5, "cut-input and cut-hidden: how often a boundary word is cut.")
+    freelb_steps: int = option(2, "freelb: passes over each batch, with a step of ascent between them.")
+    freelb_radius: float = option(0.1, "freelb: the length of a step, and the most by which a sentence moves.")
+    asa_penalty: float = option(0.3, "asa: what the adversary pays for the share of pairs that it drops.")
+    flipout_scale: float = option(0.1, "flipout: the noise, in standard deviations of each layer's weights.")
+    reattack_weight: float = option(0.3, "reattack: the weight of the consistency loss.")
+    reattack_candidates: int = option(2, "reattack: edits tried for a sentence at each step; the worst is trained on.")
     seed: int = option(0, "The seed of the first weights, the batches and dropout.")
     epochs: int | None = option(None, "Passes over the training data.")
     learning_rate: float | None = option(None, "AdamW's peak learning rate.")
     weight_decay: float | None = option(None, "AdamW's decay of the weight matrices.")
-    batch_words: int | None = option(None, "The most words in a batch, padding included.")
+    batch_words: int | None = option(None, "The most words in a batch, padding included; for `transformer`, pieces.")
     batch_sentences: int | None = option(None, "The most sentences in a batch.")
     hidden: int | None = option(None, "Units in each direction of the BiLSTM.")
     layers: int | None = option(None, "Layers of the BiLSTM.")
@@ -54,8 +71,28 @@ class TrainOptions:
                 raise UserError(f"{flag(name)} must be below {limit}, not {getattr(self, name)}.")
         if self.learning_rate == 0:
             raise UserError("--learning-rate must be above 0.")
-        if isinstance(self.mix, str):
-            raise UserError("mix must be a list of run folders or files.")
+        for name in ("mix", "defence"):
+            if isinstance(getattr(self, name), str):
+                raise UserError(f"{name} must be a list, such as [{getattr(self, name)!r}].")
         for name in ("max_mixed", "allow_predicted"):
             if getattr(self, name) and not self.mix:
                 raise UserError(f"{flag(name)} needs --mix.")
+        self._check_defences()
+
+    @property
+    def defences(self) -> dict[str, dict[str, Any]]:
+        """The chosen defences, each with its settings."""
+        return {name: {it: getattr(self, it) for it in DEFENCE_OPTIONS[name]} for name in self.defence or ()}
+
+    def _check_defences(self) -> None:
+        chosen = set(self.defence or ())
+        if unknown := chosen - DEFENCE_OPTIONS.keys():
+            raise UserError(f"--defence must be one of {', '.join(DEFENCE_OPTIONS)}, not {min(unknown)!r}.")
+        require_at_least(self, 1, "freelb_steps", "reattack_candidates")
+        for field in fields(self):
+            if users := [name for name, tuned in DEFENCE_OPTIONS.items() if field.name in tuned]:
+                require_at_least(self, 0, field.name)
+                if chosen.isdisjoint(users) and getattr(self, field.name) != field.default:
+                    raise UserError(f"{flag(field.name)} needs --defence {' or '.join(users)}.")
+        if self.cut_probability > 1:
+            raise UserError(f"--cut-probability must be 1 at most, not {self.cut_probability}.")

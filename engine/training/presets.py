@@ -77,6 +77,8 @@ def check_options(arch: str, options: TrainOptions) -> None:
         raise UserError(f"unknown architecture {arch!r}; choose from {', '.join(_CPU)}")
     if arch == "transformer" and not options.encoder:
         raise UserError("`transformer` needs --encoder: a Hub name or a folder, such as google-bert/bert-base-cased")
+    if arch != "transformer" and options.defence:
+        raise UserError(f"--defence does not apply to {arch}; harden it with --mix")
     for name in _UNUSED[arch]:
         if getattr(options, name) is not None:
             raise UserError(f"{flag(name)} does not apply to {arch}")

@@ -36,11 +36,13 @@ class Supervised:
     dev: Sequence[Sentence]
     batching: Batching
     save: Callable[[Path], None]
+    lengths: Sequence[int] | None = None  # of `train`, in the unit that the module pads; by default words
 
     def __post_init__(self) -> None:
-        self._lengths = [len(sentence.tokens) for sentence in self.train]
+        words = [len(sentence.tokens) for sentence in self.train]
+        self._lengths = self.lengths or words
         # One divisor for all batches, so that a word weighs the same in a short sentence as in a long one.
-        self._mean_words = sum(self._lengths) / len(self.batches(np.random.default_rng(0)))
+        self.mean_words = sum(words) / len(self.batches(np.random.default_rng(0)))
 
     def batches(self, random: np.random.Generator) -> list[list[int]]:
         order = random.permutation(len(self.train)).tolist()
@@ -48,8 +50,11 @@ class Supervised:
         random.shuffle(buckets)
         return buckets
 
+    def encode(self, batch: list[int]) -> Any:
+        return self.module.batch([self.train[index] for index in batch])
+
     def loss(self, batch: list[int]) -> Tensor:
-        return self.module.loss(self.module.batch([self.train[index] for index in batch])) / self._mean_words
+        return self.module.loss(self.encode(batch)) / self.mean_words
 
     def evaluate(self) -> dict[str, float]:
         return score(self.task, self.dev, self.module.predict([sentence.tokens for sentence in self.dev]))

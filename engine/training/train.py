@@ -14,7 +14,8 @@ from structattack.engine.models.checkpoint import ARCHITECTURES, DESCRIPTION, WE
 from structattack.engine.models.config import ModelConfig, Task
 from structattack.engine.models.vocabulary import Vocabulary, normal_form
 from structattack.engine.training.corpus import Corpus, read_corpus
-from structattack.engine.training.fit import Progress, fit, seeded
+from structattack.engine.training.defences.objective import Defended
+from structattack.engine.training.fit import Objective, Progress, fit, seeded
 from structattack.engine.training.folder import open_folder
 from structattack.engine.training.mixing import read_mixture
 from structattack.engine.training.options import TrainOptions
@@ -55,13 +56,15 @@ def train(
     with seeded(options.seed, device):
         if encoder:
             model = load_encoder(encoder, task, sentences)
-            save = model.save
+            save, lengths = model.save, model.lengths([sentence.tokens for sentence in sentences])
         else:
             model = first or _new_model(recipe.config, sentences, options)
-            save = partial(save_model, model)
-    for sentence in sentences + (held_out.sentences if encoder else []):
-        model.check(sentence)
-    objective = Supervised(model.to(device), task, sentences, held_out.sentences, recipe.batching, save)
+            save, lengths = partial(save_model, model), None
+        for sentence in sentences + (held_out.sentences if encoder else []):
+            model.check(sentence)
+        plain = Supervised(model, task, sentences, held_out.sentences, recipe.batching, save, lengths)
+        objective: Objective = Defended(plain, options) if options.defence else plain
+    objective.module.to(device)
 
     identity = asdict(recipe.config) | asdict(recipe.schedule) | asdict(recipe.batching) | asdict(reading)
     del identity["bf16"]  # like the device, it may change when a training moves to another machine
@@ -71,7 +74,7 @@ def train(
         "vectors": options.vectors and sha256(Path(options.vectors)),
     }
     identity["max_vectors"] = options.vectors and options.max_vectors
-    identity["mix"] = mixture.fingerprint
+    identity |= {"mix": mixture.fingerprint, "defence": options.defences or None}
     identity["init"] = options.init and [sha256(Path(options.init, name)) for name in (DESCRIPTION, WEIGHTS)]
     with open_folder(Path(out), identity, options.overwrite) as folder:
         if options.mix:

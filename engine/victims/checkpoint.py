@@ -59,40 +59,47 @@ def quiet_transformers() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_tokenizer(name: str, revision: str | None, options: VictimOptions) -> Any:
-    from transformers import AutoTokenizer
-
-    if options.tokenizer:
+def load_tokenizer(name: str, revision: str | None, options: VictimOptions | None, **settings: Any) -> Any:
+    """`options` is None, here and below, for a command that has none of them: nothing is trusted or advised."""
+    if options and options.tokenizer:
         name, revision = options.tokenizer, None
+    advice = " Name the tokenizer with --tokenizer." if options else ""
     try:
-        with quiet_transformers():
-            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=options.trust_model)
-    except Exception as error:
-        raise UserError(f"Cannot load a tokenizer from {name}: {_cause(error)} Name one with --tokenizer.") from None
+        tokenizer = _from_pretrained("AutoTokenizer", name, revision, options, **settings)
+    except UserError as error:
+        raise UserError(f"{error}{advice}") from None
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # what transformers builds when the files are missing
-        raise UserError(f"{name} has no tokenizer files. Name the tokenizer with --tokenizer.")
+        raise UserError(f"{name} has no tokenizer files.{advice}")
     return tokenizer
 
 
-def load_pretrained(kind: str, location: Location, options: VictimOptions, **config: Any) -> tuple[Any, dict[str, Any]]:
+def load_config(location: Location) -> Any:
+    return _from_pretrained("AutoConfig", location.name, location.revision, None)
+
+
+def load_pretrained(
+    kind: str, location: Location, options: VictimOptions | None, **settings: Any
+) -> tuple[Any, dict[str, Any]]:
     """The model of transformers' auto class `kind`, and its report of missing and unexpected weights."""
+    safe = {"dtype": torch.float32, "weights_only": not (options and options.trust_model), "output_loading_info": True}
+    return _from_pretrained(kind, location.name, location.revision, options, **safe, **settings)
+
+
+def _from_pretrained(kind: str, name: str, revision: str | None, options: VictimOptions | None, **settings: Any) -> Any:
     import transformers
 
+    trusted = bool(options and options.trust_model)
     try:
         with quiet_transformers():
-            return getattr(transformers, kind).from_pretrained(
-                location.name,
-                revision=location.revision,
-                dtype=torch.float32,
-                trust_remote_code=options.trust_model,
-                weights_only=not options.trust_model,
-                output_loading_info=True,
-                **config,
-            )
+            loader = getattr(transformers, kind)
+            return loader.from_pretrained(name, revision=revision, trust_remote_code=trusted, **settings)
     except Exception as error:
-        needs_trust = not options.trust_model and re.search("custom code|weights.only", str(error), re.IGNORECASE)
-        cause = "it needs its own code or an unsafe pickle. If you trust it, pass --trust-model."
-        raise UserError(f"Cannot load {location.name}: {cause if needs_trust else _cause(error)}") from None
+        cause = _cause(error)
+        if not trusted and re.search("custom code|weights.only", str(error), re.IGNORECASE):
+            advice = " If you trust it, pass --trust-model." if options else ""
+            cause = f"it needs its own code or an unsafe pickle.{advice}"
+        what = f"a tokenizer from {name}" if kind == "AutoTokenizer" else name
+        raise UserError(f"Cannot load {what}: {cause}") from None
 
 
 def load_checkpoint(location: Location, options: VictimOptions) -> Checkpoint:
