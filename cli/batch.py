@@ -26,7 +26,7 @@ def batch(data: Data, victim: VictimOptions, attack: AttackOptions, options: Run
     from structattack.engine.runs import run
 
     name = {"insert": "ViBA", "replace": "ViBA-rep"}[attack.edit] if attack.attack == "viba" else attack.attack
-    say(f"{name} against {victim.victim}", "bold")
+    say(f"{name} against {victim.victim}" if attack.has_victim else f"{name}, with no victim", "bold")
     with progress_bar() as bar:
         finished = run(data, victim, attack, options, read, _observer(bar))
     show_run(finished)

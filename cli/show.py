@@ -58,7 +58,7 @@ def _figures(run: Run) -> list[tuple[str, str]]:
     lines.append(("Examples", f"{summary['examples']:,} from {summary['queries']:,} queries"))
     speed = f"{summary['rows_per_second']:,.1f} rows a second for {duration(seconds['attack'])}"
     lines.append(("Speed", f"{speed}, after {duration(seconds['startup'])} of start-up"))
-    lines.append(("Victim", _path(summary["workers"])))
+    lines.append(("Attacker" if summary["statuses"].get("generated") else "Victim", _path(summary["workers"])))
     if whole := summary["estimate"]:
         yields = f"{whole['rows']:,} rows, {whole['examples']:,} examples, {decimal(whole['bytes'])}"
         lines.append(("Whole input", f"about {yields} and {duration(whole['seconds'])}"))
@@ -88,6 +88,8 @@ def _structure(figures: dict[str, Any], task: str) -> list[tuple[str, str]]:
 
 
 def _rate(summary: dict[str, Any]) -> str:
+    if summary["statuses"].get("generated"):
+        return "none: there is no victim"
     if summary["asr"] is None:
         return "none: no sentence could be attacked"
     low, high = summary["asr_interval"]
@@ -105,6 +107,10 @@ def _path(workers: list[dict[str, Any]]) -> str:
 
 
 def _why(row: dict[str, Any], example: dict[str, Any]) -> str:
+    if "predicted" not in example:
+        return " ".join(row["tokens"])
+    if example["label_source"] == "references":
+        return f"{'heads' if row['task'] == 'parse' else 'tags'} on which the references agree → the victim's"
     if "task" in row:
         old = ", ".join(row["tokens"][edit["position"]] for edit in example["edits"])
         return f"new words for {old} change the {'heads, shown by number' if row['task'] == 'parse' else 'tags'}"
@@ -114,8 +120,20 @@ def _why(row: dict[str, Any], example: dict[str, Any]) -> str:
     return "the edit changes the tags of other words"
 
 
+def _outvoted(row: dict[str, Any], example: dict[str, Any]) -> Text:
+    new = apply_edits([""] * len(row["tokens"]), example["edits"], "new")
+    text = Text("  ")
+    for i, word in enumerate(map(printable, example["tokens"])):
+        text.append(f"[{word}]" if new[i] else word, "bold green" if new[i] else "")
+        a, b, c = (it[i] for it in (example["predicted"], *example["references"])) if "task" in row else (0, 0, 0)
+        text.append(printable(f"/{b}→{a} ") if a != b == c else " ", "red")
+    return text
+
+
 def _highlighted(row: dict[str, Any], example: dict[str, Any]) -> Text:
     """Edits stand in brackets and changes beside their words, so that they show without colour too."""
+    if "predicted" not in example or example["label_source"] == "references":
+        return _outvoted(row, example)
     before = apply_edits(row["predicted"], example["edits"], "new")
     marked = [i for i, tag in enumerate(example["predicted"]) if tag != before[i]]
     text, shown = Text("  "), True

@@ -22,7 +22,7 @@ from structattack.engine.runs import Paths, as_list
 from structattack.engine.runtime.bundle import FileStream, Items, ItemStream
 from structattack.engine.runtime.driver import InProcess, drive
 from structattack.engine.runtime.ensemble import with_ensemble
-from structattack.engine.runtime.job import Job, locate_beside
+from structattack.engine.runtime.job import Job, locate_beside, locate_victim
 from structattack.engine.runtime.shard import Worker
 from structattack.engine.victims.annotators import adopt_annotator
 from structattack.engine.victims.load import adopt_victim, load_victim
@@ -133,7 +133,9 @@ def _results(
 def _annotators(victim: Any, options: AttackOptions, sample: list[list[str]]) -> dict[str, Any]:
     if isinstance(victim, str | Path | VictimOptions):
         own = victim if isinstance(victim, VictimOptions) else VictimOptions(str(victim))
-        location = locate(own.victim)
+        location = locate_victim(own, options)
         return Job(location, locate_beside(options, location), own, options, sample, os.getcwd()).load()
     own = VictimOptions("The victim")
+    if not options.has_victim:
+        locate_victim(own, options)  # refuses
     return with_ensemble(adopt_annotator(victim, own), locate_beside(options, None), own, options, sample)

@@ -21,12 +21,12 @@ from structattack.engine.report.summary import estimate, summarise
 from structattack.engine.runtime.bundle import FileStream
 from structattack.engine.runtime.driver import Executor, InProcess, drive
 from structattack.engine.runtime.folder import RunFolder, check_resumable, discard, open_folder
-from structattack.engine.runtime.job import Job, locate_beside
+from structattack.engine.runtime.job import Job, locate_beside, locate_victim
 from structattack.engine.runtime.options import RunOptions
 from structattack.engine.runtime.ray_pool import ray_pool
 from structattack.engine.runtime.recorder import Recorder
 from structattack.engine.runtime.tally import examples
-from structattack.engine.victims.locate import locate, tokenizer_fingerprint
+from structattack.engine.victims.locate import tokenizer_fingerprint
 from structattack.engine.victims.options import MACHINE_OPTIONS, VictimOptions
 from structattack.engine.victims.sample import sample_of
 
@@ -71,18 +71,18 @@ def run(
     with Source(as_list(data), read) as head, Source(as_list(data), read) as source:
         for note in source.notes:
             observer.note(note)
-        location = locate(victim.victim)
+        location = locate_victim(victim, attack)
         job = Job(location, locate_beside(attack, location), victim, attack, sample_of(head), os.getcwd())
         recorded = {name: value for name, value in asdict(victim).items() if name not in MACHINE_OPTIONS}
         identity: dict[str, Any] = {
             "options": {
                 "attack": attack.attack,
                 "search": orjson.loads(orjson.dumps(asdict(attack))),  # tuples as the manifest will give them back
-                "victim": recorded | {"victim": job.location.name},
+                "victim": recorded | {"victim": location and location.name},
                 "read": asdict(read),
             },
             "data": source.fingerprint(),
-            "victim": job.location.fingerprint,
+            "victim": location and location.fingerprint,
             "beside": {"tokenizer": tokenizer_fingerprint(victim.tokenizer)}
             | {role: other.fingerprint for role, other in job.beside.items()},
         }
@@ -161,7 +161,7 @@ def _default_folder(data: list[str | Path], options: dict[str, Any]) -> Path:
     given = {
         name: value
         for name, value in (options["search"] | options["victim"] | options["read"]).items()
-        if value != defaults[name]
+        if value not in (defaults[name], None)
     }
     paths = [os.path.abspath(path) for path in data]
     digest = hashlib.sha256(orjson.dumps([paths, given], option=orjson.OPT_SORT_KEYS)).hexdigest()
@@ -177,7 +177,7 @@ def _provenance(job: Job, executor: Executor) -> dict[str, Any]:
             return None
 
     return {
-        "location": asdict(job.location),
+        "location": job.location and asdict(job.location),
         "locations_beside": {role: asdict(other) for role, other in job.beside.items()},
         "directory": job.directory,
         "versions": {name: version(name) for name in _LIBRARIES},

@@ -7,11 +7,12 @@ from tests.support.commands import ROOT
 LAYERS = [
     "cli",
     "bench",
+    "engine.tables",
     "engine.api",
     "engine.runs",
-    "engine.exporting",
     "engine.report",
     "engine.training",
+    "engine.exporting",
     "engine.runtime",
     "engine.attacks",
     "engine.victims",

@@ -9,26 +9,18 @@ from typing import Any
 
 import torch
 
-from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.attacks.consensus import ConsensusAttack
 from structattack.engine.attacks.requests import VICTIM, Ask, Search
 from structattack.engine.attacks.results import apply_edits
-from structattack.engine.attacks.structure import Attempt, Case, Record, StructureAttack
+from structattack.engine.attacks.structure import Attempt, Case
 from structattack.engine.data.edits import Edit
-from structattack.engine.data.sentence import Sentence
 from structattack.engine.data.words import cased_like
-from structattack.engine.errors import UserError
-from structattack.engine.scoring.agreement import disagreements
 
 _DEFAULT_STEP = 2.5  # on UD English EWT dev the perplexity is then 1.5 times the originals'; the paper has 1.4
 
 
-class Fgsm(StructureAttack):
+class Fgsm(ConsensusAttack):
     own_needs = MappingProxyType({VICTIM: frozenset({"annotate", "gradients"})})
-
-    def __init__(self, options: AttackOptions) -> None:
-        super().__init__(options)
-        if not options.references:
-            raise UserError("--attack fgsm changes words freely, so it needs --references B C to judge the victim by.")
 
     def prepare(self, models: Mapping[str, Any], sample: list[list[str]]) -> None:
         super().prepare(models, sample)
@@ -60,14 +52,3 @@ class Fgsm(StructureAttack):
         moved = ((best > staying) & (nearest != ids)).nonzero()[:, 0].tolist()
         tokens = [self._words[number] for number in nearest.tolist()]
         return [{"op": "replace", "position": i, "token": cased_like(tokens[i], words[i])} for i in moved]
-
-    def shortfall(self, record: Record, example: Record) -> str | None:
-        before, after = (
-            disagreements(it["predicted"], *it["references"])["consensus_words"] for it in (record, example)
-        )
-        return None if after > before else "the references agree against the victim on no more words than before"
-
-    def label(self, record: Record, example: Record, references: list[Sentence]) -> Record:
-        b, c = example["references"]
-        relations = references[0].relations if b == c else None
-        return {"labels": b if b == c else None, "label_relations": relations, "label_source": "references"}

@@ -8,23 +8,28 @@ from structattack.engine.option import flag, option, require_at_least, require_o
 
 EditKind = Literal["insert", "replace"]
 
-BUILT_IN = ("viba", "fgsm", "substitute")
+BUILT_IN = ("viba", "fgsm", "substitute", "seq2seq", "random")
 # The roles of the models that stand beside a victim.
 REFERENCES = ("reference B", "reference C")
 TAGGER, FILLER, FLUENCY, MEANING = "POS tagger", "masked LM", "fluency model", "meaning model"
+ATTACKER = "attacker"
 
-_ON_STRUCTURE = ("fgsm", "substitute")
+_REWRITING = ("seq2seq", "random")
+_ON_STRUCTURE = ("fgsm", "substitute", *_REWRITING)
 _ONLY_FOR: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("edit", "safety_distance"), ("viba",)),
     **dict.fromkeys(("references", "fluency_model", "meaning_model", "meaning_layer"), _ON_STRUCTURE),
-    **dict.fromkeys(("pos_tagger", "masked_lm", "changed_share"), ("substitute",)),
+    **dict.fromkeys(("pos_tagger", "masked_lm"), ("substitute",)),
+    **dict.fromkeys(("samples", "max_perplexity_ratio", "min_bertscore", "max_length_change"), _REWRITING),
+    "changed_share": ("substitute", "random"),
+    "attacker": ("seq2seq",),
     "step": ("fgsm",),
 }
 
 
 @dataclass(frozen=True)
 class AttackOptions:
-    attack: str = option("viba", "viba, fgsm, substitute, or module:object for an attack of your own.")
+    attack: str = option("viba", f"{', '.join(BUILT_IN)}, or module:object for an attack of your own.")
     edit: EditKind = option("insert", "insert is ViBA; replace is ViBA-rep.")
     per_sentence: int | Literal["all"] = option(1, "How many distinct examples to seek for a sentence, or all.")
     safety_distance: int = option(2, "Words on each side of an entity or an edit that are left out of account.")
@@ -34,15 +39,21 @@ class AttackOptions:
     step: float | None = option(None, "fgsm: the length of a sentence's step, in mean word-vector lengths.")
     pos_tagger: str | None = option(None, "substitute: the tagger that checks each new word's part of speech.")
     masked_lm: str = option("distilbert/distilroberta-base", "substitute: the model that proposes words.")
-    changed_share: float = option(0.15, "substitute: the largest share of a sentence's words to change.")
-    fluency_model: str = option("openai-community/gpt2", "fgsm and substitute: the model for perplexity, or none.")
-    meaning_model: str = option("FacebookAI/roberta-large", "fgsm and substitute: the model for BERTScore, or none.")
+    changed_share: float = option(0.15, "The share of words to change: substitute's most, random's mean.")
+    attacker: str | None = option(None, "seq2seq: a folder that `structattack train-attacker` wrote.")
+    samples: int = option(1, "seq2seq and random: write this many sentences for each, and keep the best.")
+    max_perplexity_ratio: float = option(1.25, "seq2seq and random: a success's perplexity over its original's.")
+    min_bertscore: float = option(0.9, "seq2seq and random: the least BERTScore of a success.")
+    max_length_change: float = option(0.25, "seq2seq and random: as a share of the words; one word is always allowed.")
+    fluency_model: str = option("openai-community/gpt2", "For parsers and taggers: the model for perplexity, or none.")
+    meaning_model: str = option("FacebookAI/roberta-large", "Likewise, the model for BERTScore, or none.")
     meaning_layer: int | None = option(None, "BERTScore's layer; by default its authors' choice for the model.")
 
     def __post_init__(self) -> None:
         require_one_of(self, "edit", get_args(EditKind))
         require_at_least(self, 0, "safety_distance", "seed", "step", "changed_share")
-        require_at_least(self, 1, "meaning_layer")
+        require_at_least(self, 0, "max_perplexity_ratio", "min_bertscore", "max_length_change")
+        require_at_least(self, 1, "meaning_layer", "samples")
         for field in fields(self):
             attacks = _ONLY_FOR.get(field.name, (self.attack,))
             if self.attack in BUILT_IN and self.attack not in attacks and getattr(self, field.name) != field.default:
@@ -60,11 +71,18 @@ class AttackOptions:
         return self.attack in _ON_STRUCTURE
 
     @property
+    def has_victim(self) -> bool:
+        """Without references to judge it by, a generator only writes."""
+        return self.attack != "seq2seq" or bool(self.references)
+
+    @property
     def roles(self) -> dict[str, str]:
         """The names of the models beside the victim."""
         named = dict(zip(REFERENCES, self.references or (), strict=False))
         if self.attack == "substitute":
             named |= {TAGGER: self.pos_tagger or "none", FILLER: self.masked_lm}
-        if self.on_structure:
+        if self.attack == "seq2seq":
+            named[ATTACKER] = self.attacker or "none"
+        if self.on_structure and self.has_victim:
             named |= {FLUENCY: self.fluency_model, MEANING: self.meaning_model}
         return {role: name for role, name in named.items() if name != "none"}

@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from structattack.engine.data.edits import Edit, edit_text, last_first
 from structattack.engine.data.sentence import Sentence
 
-Status = Literal["success", "resisted", "no_entity", "no_position", "budget", "too_long", "invalid"]
+Status = Literal["success", "resisted", "no_entity", "no_position", "budget", "too_long", "invalid", "generated"]
 
 
 class Example(TypedDict):
@@ -61,13 +61,13 @@ def apply_edits(items: list[str], edits: list[Edit], fill: str | None = None) ->
     edited = items.copy()
     for edit in edits if len(edits) == 1 else last_first(edits):
         at = edit["position"]
-        edited[at : at + (edit["op"] == "replace")] = [fill or edit["token"]]
+        edited[at : at + (edit["op"] != "insert")] = [] if edit["op"] == "delete" else [fill or edit["token"]]
     return edited
 
 
 def breaks_entity(tags: list[str], edit: Edit) -> bool:
     tag = tags[edit["position"]] if edit["position"] < len(tags) else "O"
-    return tag[0] == "I" or (tag != "O" and edit["op"] == "replace")
+    return tag[0] == "I" or (tag != "O" and edit["op"] != "insert")
 
 
 def new_example(result: Result, edits: list[Edit], predicted: list[str]) -> Example:

@@ -7,12 +7,13 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
 from structattack.engine.attacks.block import row_seeds
-from structattack.engine.attacks.options import FILLER, FLUENCY, MEANING, REFERENCES, AttackOptions
+from structattack.engine.attacks.options import ATTACKER, FILLER, FLUENCY, MEANING, REFERENCES, AttackOptions
 from structattack.engine.attacks.requests import VICTIM, Ask, Search, together
 from structattack.engine.attacks.results import Result, Status, apply_edits
 from structattack.engine.data.edits import Edit, edit_text
@@ -22,7 +23,7 @@ from structattack.engine.errors import UserError
 
 _LEAST_AGREEMENT = 0.7  # models of one treebank agree on about 0.87 of heads; UD and spaCy's English on about 0.55
 _ENOUGH_WORDS = 50
-_KINDS = {FLUENCY: "losses", MEANING: "similarities"}
+_KINDS = {FLUENCY: "losses", MEANING: "similarities", FILLER: "fills", ATTACKER: "rewrites"}
 
 Record = dict[str, Any]
 
@@ -42,7 +43,11 @@ class Case:
     sentence: Sentence
     clean: Sentence  # the victim's annotation
     record: Record  # its result row
-    rng: random.Random
+    seed: int
+
+    @cached_property
+    def rng(self) -> random.Random:
+        return random.Random(self.seed)
 
 
 @dataclass
@@ -52,6 +57,8 @@ class Attempt:
     otherwise: Status
     edits: list[Edit] = field(default_factory=list)
     annotated: Sentence | None = None  # the victim's annotation of the edited words
+    references: list[Sentence] | None = None  # theirs, if the search has asked already
+    scores: Record = field(default_factory=dict)  # likewise
 
 
 class StructureAttack(ABC):
@@ -99,7 +106,7 @@ class StructureAttack(ABC):
 
     def probe(self, words: list[str]) -> Search[None]:
         """A request to every annotator, to see that they still answer."""
-        for role in self.needs.keys() - _KINDS.keys() - {FILLER}:
+        for role in self.needs.keys() - _KINDS.keys():
             yield Ask(role, "annotate", [words])
 
     def replay_fault(self, record: Record, example: Record, models: Mapping[str, Any]) -> str | None:
@@ -128,20 +135,25 @@ class StructureAttack(ABC):
             return
         if gold := answers(sentence, self.task):
             record |= {"gold": gold} | ({"gold_relations": sentence.relations} if self.task == "parse" else {})
-        attempt = yield from self.attempt(Case(sentence, clean, record, random.Random(seed)))
+        attempt = yield from self.attempt(Case(sentence, clean, record, seed))
         record["status"] = attempt.otherwise
         example = (yield from self._example(record, attempt)) if attempt.annotated else None
+        if example:
+            example |= attempt.scores
         yield from self._score(record, example)
         if example and self.shortfall(record, example) is None:
             record["status"], record["examples"] = "success", [example]
         elif example:
             record["attempt"] = example
 
-    def _annotated(self, record: Record, found: Sentence) -> Search[list[Sentence] | None]:
+    def _annotated(
+        self, record: Record, found: Sentence, known: list[Sentence] | None = None
+    ) -> Search[list[Sentence] | None]:
         """Record the victim's annotation and the references'. None, and nothing recorded, if one of them has none."""
         references = []
-        for role in self._references():
-            references.append((yield from _alone(role, found.tokens)))
+        for number, role in enumerate(self._references()):
+            batched = [known[number]] if known else (yield Ask(role, "annotate", [found.tokens]))
+            references += yield Ask(role, "confirm", batched)
         ours, *theirs = every = [answers(it, self.task) for it in (found, *references)]
         if None in every:
             return None
@@ -153,23 +165,38 @@ class StructureAttack(ABC):
 
     def _example(self, record: Record, attempt: Attempt) -> Search[Record | None]:
         (found,) = yield Ask(VICTIM, "confirm", [attempt.annotated])
-        example: Record = {"tokens": found.tokens, "edits": attempt.edits}
-        references = yield from self._annotated(example, found)
+        example = edited(record, attempt.edits)
+        references = yield from self._annotated(example, found, attempt.references)
         if references is None:
             return None
-        if "text" in record:
-            example["text"], example["offsets"] = edit_text(record["text"], record["offsets"], attempt.edits)
         return example | self.label(record, example, references)
 
     def _score(self, record: Record, example: Record | None) -> Search[None]:
-        scored = [record, example] if example else [record]
-        texts = [it.get("text") or spell(it["tokens"]) for it in scored]
-        if FLUENCY in self._roles:
-            for it, loss in zip(scored, (yield Ask(FLUENCY, "losses", texts)), strict=True):
+        yield from self._score_fluency([record, example] if example else [record])
+        if example:
+            yield from self._score_meaning(record, example)
+
+    def _score_fluency(self, sentences: list[Record]) -> Search[None]:
+        if FLUENCY in self._roles and (new := [it for it in sentences if "loss" not in it]):
+            for it, loss in zip(new, (yield Ask(FLUENCY, "losses", list(map(_text, new)))), strict=True):
                 it["loss"] = loss if loss is None else round(loss, 4)
-        if MEANING in self._roles and example:
-            (score,) = yield Ask(MEANING, "similarities", [tuple(texts)])
+
+    def _score_meaning(self, record: Record, example: Record) -> Search[None]:
+        if MEANING in self._roles and "bertscore" not in example:
+            (score,) = yield Ask(MEANING, "similarities", [(_text(record), _text(example))])
             example["bertscore"] = score if score is None else round(score, 4)
+
+
+def edited(record: Record, edits: list[Edit]) -> Record:
+    """The start of an example."""
+    example: Record = {"tokens": apply_edits(record["tokens"], edits), "edits": edits}
+    if "text" in record:
+        example["text"], example["offsets"] = edit_text(record["text"], record["offsets"], edits)
+    return example
+
+
+def _text(sentence: Record) -> str:
+    return sentence.get("text") or spell(sentence["tokens"])
 
 
 def _alone(role: str, words: list[str]) -> Search[Sentence]:

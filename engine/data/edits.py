@@ -3,20 +3,34 @@
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
+from rapidfuzz.distance import Levenshtein
+
 from structattack.engine.data.words import Offsets, is_unspaced, word_offsets
 
 
 class Edit(TypedDict):
-    """`position` counts the words of the original sentence; an insertion goes before that word."""
+    """`position` counts the words of the original sentence; an insertion goes before that word.
 
-    op: Literal["insert", "replace"]
+    A deletion's `token` is empty.
+    """
+
+    op: Literal["insert", "replace", "delete"]
     position: int
     token: str
 
 
 def last_first(edits: Sequence[Edit]) -> list[Edit]:
     """The edits in an order in which none moves the position of a later one."""
-    return sorted(edits, key=lambda edit: (edit["position"], edit["op"] == "replace"))[::-1]
+    return sorted(edits, key=lambda edit: (edit["position"], edit["op"] != "insert"))[::-1]
+
+
+def edits_between(old: list[str], new: list[str]) -> list[Edit]:
+    """The fewest edits that turn one sentence into the other."""
+    numbers = {word: number for number, word in enumerate({*old, *new})}  # rapidfuzz would compare only hashes
+    return [
+        {"op": op, "position": position, "token": "" if op == "delete" else new[source]}  # type: ignore[typeddict-item]
+        for op, position, source in Levenshtein.editops(*([numbers[word] for word in it] for it in (old, new)))
+    ]
 
 
 def edit_text(text: str, offsets: Sequence[Sequence[int]], edits: Sequence[Edit]) -> tuple[str, Offsets]:
@@ -24,6 +38,9 @@ def edit_text(text: str, offsets: Sequence[Sequence[int]], edits: Sequence[Edit]
     places = [(start, end) for start, end in offsets]
     for edit in last_first(edits):
         position, token, inserted = edit["position"], edit["token"], edit["op"] == "insert"
+        if edit["op"] == "delete":
+            text = _delete(text, places, position)
+            continue
         start, end = places[position] if position < len(places) else (places[-1][1],) * 2
         head, tail = text[:start], text[start if inserted else end :]
         left, right = _spaces(head, token, tail, inserted)
@@ -33,6 +50,20 @@ def edit_text(text: str, offsets: Sequence[Sequence[int]], edits: Sequence[Edit]
         places[position:] = [(start, start + len(token)), *[(a + shift, b + shift) for a, b in after]]
         text = edited
     return text, places
+
+
+def _delete(text: str, places: Offsets, position: int) -> str:
+    """The text without a word, and with one of the two gaps beside it. `places` is brought up to date."""
+    start, end = places.pop(position)
+    head, tail = text[:start].rstrip(), text[end:].lstrip()
+    left, right = text[len(head) : start], text[end : len(text) - len(tail)]
+    gap = (left or right if tail[:1].isalnum() else right) if head and tail else ""
+    if not gap and _may_space(head[-1:], tail[:1]):
+        before = head[-64:].rsplit(None, 1)[-1]
+        gap = "" if len(before) in {cut for _, cut in word_offsets(before + tail[:64])} else " "
+    shift = len(head + gap + tail) - len(text)
+    places[position:] = [(a + shift, b + shift) for a, b in places[position:]]
+    return head + gap + tail
 
 
 def _spaces(head: str, token: str, tail: str, inserted: bool) -> tuple[str, str]:

@@ -15,11 +15,12 @@ def summarise_structure(counts: Counter[str]) -> dict[str, Any]:
     summary = {"before": _side(before), "after": _side(after), "long_asr": share(long["success"], long.total())}
     if after["gold_sentences"] < before["gold_sentences"]:  # gold does not hold for all that the attack wrote
         summary["after"] |= {"accuracy": None, "las": None}  # type: ignore[operator]
-    changed, similarity = (
-        share(after["changed"], after["all_words"]),
-        share(after["bertscore"], after["bertscored"] * SCALE),
-    )
-    return summary | {"changed_share": changed, "bertscore": similarity}
+    same = after["unchanged"] if after["bertscored"] else 0  # each scores 1
+    return summary | {
+        "changed_share": share(after["changed"], before["all_words"]),
+        "length_ratio": share(after["all_words"], before["all_words"]),
+        "bertscore": share(after["bertscore"] + same * SCALE, (after["bertscored"] + same) * SCALE),
+    }
 
 
 def _side(counts: Counter[str]) -> dict[str, Any]:

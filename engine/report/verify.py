@@ -47,6 +47,8 @@ def verify(
     `victim` says where the run's victim is now, if it has moved. `progress` gets the examples done so far.
     """
     manifest = read_manifest(run)
+    if manifest["location"] is None:
+        raise UserError(f"{run} was generated with no victim, so it claims no success to replay.")
     location = locate(victim) if victim else Location(**manifest["location"])
     recheck(location, manifest["victim"])
     options = replace(VictimOptions(**manifest["options"]["victim"]), device=device, trust_model=trust_model)

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from structattack.engine.attacks.options import FILLER, FLUENCY, MEANING, TAGGER, AttackOptions
+from structattack.engine.attacks.options import ATTACKER, FILLER, FLUENCY, MEANING, TAGGER, AttackOptions
 from structattack.engine.attacks.requests import VICTIM
 from structattack.engine.victims.annotators import load_annotator
-from structattack.engine.victims.language_models import load_filler, load_fluency, load_meaning
+from structattack.engine.victims.attacker import load_attacker
+from structattack.engine.victims.filler import load_filler
+from structattack.engine.victims.language_models import load_fluency, load_meaning
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
 
@@ -19,6 +21,8 @@ def with_ensemble(
     shared = VictimOptions(device=own.device, trust_model=own.trust_model, batch_tokens=own.batch_tokens)
 
     def load(role: str, location: Location) -> Any:
+        if role == ATTACKER:
+            return load_attacker(location, shared)
         options = replace(shared, victim=location.name, task="pos" if role == TAGGER else victim.task)
         if role == MEANING:
             return load_meaning(location, options, attack.meaning_layer)
@@ -26,4 +30,5 @@ def with_ensemble(
             return (load_filler if role == FILLER else load_fluency)(location, options)
         return load_annotator(location, options, sample)
 
-    return {VICTIM: victim} | {role: load(role, location) for role, location in beside.items()}
+    others = {role: load(role, location) for role, location in beside.items()}
+    return others if victim is None else {VICTIM: victim} | others

@@ -8,7 +8,15 @@ from structattack.engine.attacks.registry import make_attack
 from structattack.engine.errors import UserError
 from structattack.engine.runtime.shard import Worker
 from structattack.engine.victims.locate import Location, locate
-from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.options import DEFAULT_VICTIM, VictimOptions
+
+
+def locate_victim(victim: VictimOptions, attack: AttackOptions) -> Location | None:
+    if attack.has_victim:
+        return locate(victim.victim)
+    if victim.victim != DEFAULT_VICTIM:
+        raise UserError("To judge --victim, also pass --references B C. To generate without judging, pass neither.")
+    return None
 
 
 def locate_beside(attack: AttackOptions, victim: Location | None) -> dict[str, Location]:
@@ -21,7 +29,7 @@ def locate_beside(attack: AttackOptions, victim: Location | None) -> dict[str, L
 
 @dataclass(frozen=True)
 class Job:
-    location: Location
+    location: Location | None  # None where a generator only writes
     beside: dict[str, Location]  # by role
     victim: VictimOptions
     attack: AttackOptions
@@ -42,5 +50,6 @@ class Job:
         from structattack.engine.victims.annotators import load_annotator
         from structattack.engine.victims.load import load_victim
 
-        victim = (load_annotator if self.attack.on_structure else load_victim)(self.location, self.victim, self.sample)
+        load = load_annotator if self.attack.on_structure else load_victim
+        victim = self.location and load(self.location, self.victim, self.sample)
         return with_ensemble(victim, self.beside, self.victim, self.attack, self.sample)

@@ -22,7 +22,7 @@ class Actor:
             os.chdir(job.directory)
         host = ray.util.get_node_ip_address()
         try:
-            for location in (job.location, *job.beside.values()):
+            for location in filter(None, (job.location, *job.beside.values())):
                 recheck(location, location.fingerprint)
         except UserError as error:
             raise UserError(f"On node {host}: {error} Every node needs the same models at the same paths.") from None

@@ -13,6 +13,7 @@ from typing import Any
 import orjson
 
 from structattack.engine.attacks.block import BREATH, Attack, SearchRows, attack_rows, search_entities
+from structattack.engine.attacks.options import ATTACKER
 from structattack.engine.attacks.requests import VICTIM, Search
 from structattack.engine.attacks.results import Result, invalid_result
 from structattack.engine.attacks.structure import StructureAttack
@@ -60,7 +61,8 @@ class Worker:
     def __init__(
         self, models: Mapping[str, Any], attack: Attack | StructureAttack | None, sample: list[list[str]], encode: bool
     ) -> None:
-        self.victim, self._models, self._encode = models[VICTIM], models, encode
+        self.victim = models[VICTIM if VICTIM in models else ATTACKER]  # what the run describes and counts tokens for
+        self._models, self._encode = models, encode
         for name, kinds in (attack.needs if attack else {}).items():
             if missing := kinds - (models[name].gives if name in models else frozenset()):
                 raise UserError(f"This attack needs {', '.join(sorted(missing))} from the {name}, which gives none.")

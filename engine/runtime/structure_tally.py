@@ -19,6 +19,7 @@ def tally_structure(row: dict[str, Any]) -> Counter[str]:
     for side, sentence in (("before", row), ("after", output)):
         counts.update({f"{side}:{name}": count for name, count in _scores(row, sentence).items()})
     counts["after:changed"] = len(output.get("edits", ()))
+    counts["after:unchanged"] = output is row
     if output.get("bertscore") is not None:
         counts.update({"after:bertscore": round(output["bertscore"] * SCALE), "after:bertscored": 1})
     if len(row["tokens"]) >= LONG:

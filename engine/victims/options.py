@@ -20,7 +20,7 @@ class VictimOptions:
     labels: str | None = option(None, "The victim's labels in output order, if its config lacks them: O,B-PER,...")
     mask_token: str | None = option(None, "The word that masks an entity; by default the mask or unknown token.")
     max_length: int | None = option(None, "The most tokens that the victim takes; by default its own limit.")
-    task: Task = option("auto", "For fgsm and substitute: whether a spaCy victim parses, as by default, or tags.")
+    task: Task = option("auto", "Whether a spaCy victim of an attack on structure parses, as by default, or tags.")
     backend: Backend = option("torch", "onnx exports a transformers model once and runs it on ONNX Runtime.")
     precision: Precision = option("auto", "The screen: int8 on a CPU, fp16 on a GPU; fp32 turns it off.")
     trust_model: bool = option(False, "Let the model run its own code and load unsafe pickles.")

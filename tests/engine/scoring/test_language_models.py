@@ -4,7 +4,8 @@ import transformers as hf
 
 from structattack.engine import UserError, VictimOptions
 from structattack.engine.scoring.agreement import disagreements, rates
-from structattack.engine.victims.language_models import load_filler, load_fluency, load_meaning
+from structattack.engine.victims.filler import load_filler
+from structattack.engine.victims.language_models import load_fluency, load_meaning
 from structattack.engine.victims.locate import locate
 
 GPT2, ROBERTA = "distilbert/distilgpt2", "distilbert/distilroberta-base"

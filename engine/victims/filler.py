@@ -1,0 +1,67 @@
+"""A masked language model that proposes words."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from structattack.engine.scoring.encoding import batches
+from structattack.engine.victims.language_models import load_language_model
+from structattack.engine.victims.lexicon import Lexicon
+from structattack.engine.victims.locate import Location
+from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.vocabulary import for_split_words
+
+_FILLS = 50
+_CONTEXT = 24  # words on each side of a mask
+
+
+def piece_texts(tokenizer: Any) -> list[str]:
+    return [text.strip() for text in tokenizer.backend_tokenizer.decode_batch([[i] for i in range(len(tokenizer))])]
+
+
+def whole_words(tokenizer: Any, lexicon: Lexicon) -> dict[int, str]:
+    """The pieces that, as words by themselves, are encoded as those very pieces."""
+    words = {number: text for number, text in enumerate(piece_texts(tokenizer)) if text.isalpha()}
+    _, pieces, first = lexicon.encode(list(words.values()))
+    return {n: words[n] for i, n in enumerate(words) if first[i + 1] - first[i] == 1 and pieces[first[i]] == n}
+
+
+class Filler:
+    gives = frozenset({"fills"})
+
+    def __init__(self, model: Any, tokenizer: Any, limit: int) -> None:
+        self._model, self._limit = model, limit
+        tokenizer = for_split_words(tokenizer)
+        self._lexicon, self._mask = Lexicon(tokenizer), tokenizer.mask_token
+        whole = whole_words(tokenizer, self._lexicon)
+        self._whole, self._words = torch.tensor(list(whole), device=model.device), list(whole.values())
+
+    @torch.inference_mode()
+    def fills(self, gaps: list[tuple[list[str], int]]) -> list[list[str]]:
+        """For each sentence and position, the likeliest whole words to stand there, best first."""
+        rows, masks = zip(*(self._masked(words, at) for words, at in gaps), strict=True)
+        found: list[list[str]] = [[] for _ in gaps]
+        for bucket, ids, mask in batches(self._model, list(rows)):
+            wanted = torch.arange(len(bucket)), torch.tensor([masks[row] for row in bucket])
+
+            def keep_masks(module: nn.Module, inputs: Any, output: Any, wanted: Any = wanted) -> None:
+                """The vocabulary's projection is a third of the work, and only the mask needs it."""
+                output.last_hidden_state = output.last_hidden_state[wanted][:, None]
+
+            with self._model.base_model.register_forward_hook(keep_masks):
+                logits = self._model(input_ids=ids, attention_mask=mask).logits[:, 0, self._whole]
+            for row, best in zip(bucket, logits.topk(min(_FILLS, len(self._words))).indices.tolist(), strict=True):
+                found[row] = [self._words[number] for number in best]
+        return found
+
+    def _masked(self, words: list[str], at: int) -> tuple[list[int], int]:
+        """The ids, or none if even the nearest words are too long, and where the mask is."""
+        before, lexicon = words[max(at - _CONTEXT, 0) : at], self._lexicon
+        _, pieces, first = lexicon.encode([*before, self._mask, *words[at + 1 : at + 1 + _CONTEXT]])
+        ids = [*lexicon.opening, *pieces[: first[-1]].tolist(), *lexicon.closing]
+        return ids if len(ids) <= self._limit else [], len(lexicon.opening) + int(first[len(before)])
+
+
+def load_filler(location: Location, options: VictimOptions) -> Filler:
+    return Filler(*load_language_model("AutoModelForMaskedLM", location, options))
