@@ -1,24 +1,31 @@
-"""The run folder: manifest.json, summary.json and results/*.jsonl.
+"""The run folder: manifest.json, summary.json, results/*.jsonl and report.html.
 
 Shards are committed in input order, so the results are always a prefix of the input. A commit writes the shard's file
-and then summary.json, each by an atomic rename; the summary's `rows` says how far the run has come.
+and then summary.json, each by an atomic rename; the summary's `rows` says how far the run has come. A training's
+folder is held and written by the same functions.
 """
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from itertools import compress, cycle
 from pathlib import Path
 from typing import Any
 
 import orjson
 from filelock import FileLock, Timeout
 
+from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.data.options import ReadOptions
 from structattack.engine.errors import UserError
+from structattack.engine.option import flag
+from structattack.engine.victims.options import VictimOptions
 
 FORMAT = 1
 MANIFEST, SUMMARY, RESULTS, LOCK = "manifest.json", "summary.json", "results", ".lock"
-PARTIAL = ".partial"
+REPORT, PARTIAL = "report.html", ".partial"
 ANEW = "Pass another --out, or --overwrite to discard the earlier results."
 
 
@@ -40,14 +47,32 @@ def read_summary(run: str | Path) -> dict[str, Any] | None:
 
 def read_results(run: str | Path) -> Iterator[dict[str, Any]]:
     """The committed result rows of a run, in input order."""
+    return pick_results(run, [True])
+
+
+def pick_results(run: str | Path, picks: Sequence[bool]) -> Iterator[dict[str, Any]]:
+    """The rows at which `picks`, repeated, is true. The others are not parsed."""
     read_manifest(run)
+    wanted = cycle(picks)
     for path in _committed(Path(run)):
-        with path.open("rb") as lines:
-            for number, line in enumerate(lines, 1):
+        with path.open("rb", buffering=1 << 20) as lines:
+            for number, line in compress(enumerate(lines, 1), wanted):
                 try:
                     yield orjson.loads(line)
                 except orjson.JSONDecodeError as error:
                     raise UserError(f"{path}:{number}: {error.msg}") from None
+
+
+def read_run(run: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The manifest and the summary of a run that has results."""
+    return read_manifest(run), _required_summary(Path(run))
+
+
+def _required_summary(run: Path) -> dict[str, Any]:
+    summary = read_summary(run)
+    if summary is None:
+        raise UserError(f"{run} has no {SUMMARY}: no row of it is finished, or the file was removed.")
+    return summary
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -59,9 +84,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 def _committed(run: Path) -> list[Path]:
     """The result files that the summary vouches for, checked to be all there."""
-    summary = read_summary(run)
-    if summary is None:
-        raise UserError(f"{run} has no {SUMMARY}: no row of it is finished, or the file was removed.")
+    summary = _required_summary(run)
     paths = [path for path in sorted((run / RESULTS).glob("[0-9]*.jsonl")) if path.name < _name(summary["rows"])]
     size = sum(path.stat().st_size for path in paths)
     if size != summary["bytes"]:
@@ -84,6 +107,8 @@ class RunFolder:
 
     def begin(self, manifest: dict[str, Any]) -> None:
         self._write(self.path / MANIFEST, orjson.dumps({"format": FORMAT, **manifest}, option=orjson.OPT_INDENT_2))
+        if (self.path / REPORT).is_file():  # it describes the rows before this start
+            (self.path / REPORT).unlink()
 
     def commit(self, first_row: int, lines: bytes, summary: dict[str, Any]) -> None:
         self._write(self.path / RESULTS / _name(first_row), lines)
@@ -93,26 +118,31 @@ class RunFolder:
         self._write(self.path / SUMMARY, orjson.dumps(summary, option=orjson.OPT_INDENT_2))
 
     def _write(self, path: Path, content: bytes) -> None:
-        partial = self.path / PARTIAL
         try:
             path.parent.mkdir(exist_ok=True)
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-            _sync_folder(path.parent)
+            write_durably(path, content, self.path)
         except OSError as error:
-            partial.unlink(missing_ok=True)
             raise UserError(
                 f"Cannot write {path}: {error.strerror}. Finished rows are kept; the same command resumes."
             ) from None
 
 
-def _sync_folder(path: Path) -> None:
-    """Make a rename durable, so that after a power cut no summary vouches for a file that is gone."""
+def write_durably(path: Path, content: bytes, held: Path) -> None:
+    """Write a file of the folder `held` whole or not at all."""
+    try:
+        (held / PARTIAL).write_bytes(content)
+        move_durably(held / PARTIAL, path)
+    finally:
+        (held / PARTIAL).unlink(missing_ok=True)
+
+
+def move_durably(source: Path, target: Path) -> None:
+    """After a power cut, no record that was written later vouches for a file that is empty or gone."""
+    with source.open("rb+") as file:
+        os.fsync(file.fileno())
+    source.replace(target)
     if os.name == "posix":
-        descriptor = os.open(path, os.O_RDONLY)
+        descriptor = os.open(target.parent, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
@@ -120,25 +150,40 @@ def _sync_folder(path: Path) -> None:
 
 
 @contextmanager
-def open_folder(path: Path) -> Iterator[RunFolder]:
-    """Lock a new, empty or earlier run folder. A folder that this creates and never uses is removed again."""
+def hold(path: Path, marker: str, *, foreign: str, busy: str) -> Iterator[None]:
+    """Lock a folder that is new, empty, or ours by its file `marker`. `foreign` and `busy` word the refusals.
+
+    A folder that this creates, and that never gets its marker, is removed again.
+    """
+    created = not path.exists()
+    path.mkdir(parents=True, exist_ok=True)
+    names = {entry.name for entry in path.iterdir()}
+    if marker not in names and names - {LOCK, PARTIAL}:
+        raise UserError(foreign)
     lock = FileLock(path / LOCK, timeout=0)
     try:
-        created = not path.exists()
-        path.mkdir(parents=True, exist_ok=True)
-        if not (path / MANIFEST).exists() and {entry.name for entry in path.iterdir()} - {LOCK, PARTIAL}:
-            raise UserError(f"{path} is neither empty nor a run folder. Pass another --out.")
         lock.acquire()
     except Timeout:
-        raise UserError(f"Another run is writing to {path}. Wait for it, or pass another --out.") from None
-    except OSError as error:
-        raise UserError(f"Cannot use {path} as the run folder: {error.strerror}.") from None
+        raise UserError(busy) from None
     try:
-        yield RunFolder(path)
+        yield
     finally:
         lock.release()
-        if created and not (path / MANIFEST).exists():
+        if created and not (path / marker).exists():
             shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def open_folder(path: Path) -> Iterator[RunFolder]:
+    """Lock a new, empty or earlier run folder."""
+    foreign = f"{path} is neither empty nor a run folder. Pass another --out."
+    busy = f"Another run is writing to {path}. Wait for it, or pass another --out."
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(hold(path, MANIFEST, foreign=foreign, busy=busy))
+        except OSError as error:
+            raise UserError(f"Cannot use {path} as the run folder: {error.strerror}.") from None
+        yield RunFolder(path)
 
 
 def check_resumable(run: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
@@ -169,11 +214,10 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
             yield f"input {path} has changed"
     if old["data"] == new["data"] and list(old["data"]) != list(new["data"]):
         yield "the input files are in another order"
-    before, after = _flat(old["options"]), _flat(new["options"])
-    # An option that the earlier release did not have cannot have been changed.
-    for name in before.keys() & after.keys():
-        if before[name] != after[name]:
-            yield f"--{name.replace('_', '-')} was {before[name]} and is now {after[name]}"
+    before, after = flat_options(old["options"]), flat_options(new["options"])
+    for name, value in after.items():
+        if before.get(name, value) != value:
+            yield f"{flag(name)} was {before[name]} and is now {value}"
     if old["victim"] != new["victim"] and before["victim"] == after["victim"]:
         yield f"the victim {after['victim']} has changed"
     for role in old["beside"].keys() & new["beside"].keys():
@@ -181,11 +225,14 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
             yield f"the {role} has changed"
 
 
-def _flat(options: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in options.items():
-        flat |= _flat(value) if isinstance(value, dict) else {name: value}
-    return flat
+def default_options() -> dict[str, Any]:
+    """By name, as a manifest gives them back."""
+    return orjson.loads(orjson.dumps(asdict(VictimOptions()) | asdict(AttackOptions()) | asdict(ReadOptions())))
+
+
+def flat_options(options: dict[str, Any]) -> dict[str, Any]:
+    """A manifest's options by name. One that did not exist when it was written counts as its default."""
+    return default_options() | options["victim"] | options["search"] | options["read"]
 
 
 def discard(run: Path) -> None:

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from structattack.engine.errors import UserError
+from structattack.engine.runtime.folder import hold, move_durably, write_durably
 
 FORMAT = 1
-RECORD, STATE, _LOCK, _STAGING = "training.json", "resume.safetensors", ".lock", ".staging"
+RECORD, STATE, _STAGING = "training.json", "resume.safetensors", ".staging"
 
 
 class TrainingFolder:
@@ -33,14 +33,12 @@ class TrainingFolder:
         self.update(files=sorted({*self.record["files"], *names}))
         for name in names:
             shutil.copymode(self.path / RECORD, staging / name)  # safetensors writes for the owner alone
-            _replace(staging / name, self.path / name)
+            move_durably(staging / name, self.path / name)
         staging.rmdir()
 
     def update(self, **entries: Any) -> None:
         self.record.update(entries)
-        draft = self.path / f".{RECORD}"
-        draft.write_text(json.dumps(self.record, indent=1), encoding="utf-8")
-        _replace(draft, self.path / RECORD)
+        write_durably(self.path / RECORD, json.dumps(self.record, indent=1).encode(), self.path)
 
     def claim(self, overwrite: bool) -> None:
         path = self.path / RECORD
@@ -72,22 +70,11 @@ class TrainingFolder:
 @contextmanager
 def open_folder(path: Path, identity: dict[str, Any], overwrite: bool = False) -> Iterator[TrainingFolder]:
     """Hold `path` for the training that `identity`, a JSON object, describes: a new one, or the same one again."""
+    foreign = f"{path} holds files that are not a training's; choose an empty folder"
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        names = {file.name for file in path.iterdir()}
-        if RECORD not in names and names - {_LOCK, f".{RECORD}"}:
-            raise UserError(f"{path} holds files that are not a training's; choose an empty folder")
-        with FileLock(path / _LOCK, blocking=False):
+        with hold(path, RECORD, foreign=foreign, busy=f"{path}: another training is running there"):
             folder = TrainingFolder(path, json.loads(json.dumps(identity)))
             folder.claim(overwrite)
             yield folder
-    except Timeout as error:
-        raise UserError(f"{path}: another training is running there") from error
     except (OSError, SafetensorError) as error:
         raise UserError(f"{path}: cannot keep a training there ({error})") from error
-
-
-def _replace(source: Path, target: Path) -> None:
-    with source.open("rb+") as file:
-        os.fsync(file.fileno())
-    source.replace(target)
