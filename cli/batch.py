@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
-from structattack.cli.expand import UNUSABLE_ROWS, Data, command
+from structattack.cli.expand import FAILED, UNUSABLE_ROWS, Data, command
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.runtime.options import RunOptions
@@ -20,16 +20,24 @@ _LOG_SECONDS = 30  # between lines of progress where there is no terminal
 @command
 def batch(data: Data, victim: VictimOptions, attack: AttackOptions, options: RunOptions, read: ReadOptions) -> int:
     """Attack a model with every sentence of DATA. The same command resumes."""
-    from structattack.cli.console import progress_bar, say
+    from structattack.cli.console import out, printable, progress_bar, say
     from structattack.cli.show import show_run
     from structattack.engine.report.summary import too_many_unusable
+    from structattack.engine.report.wording import attack_title
     from structattack.engine.runs import run
 
-    name = {"insert": "ViBA", "replace": "ViBA-rep"}[attack.edit] if attack.attack == "viba" else attack.attack
+    name = attack_title(attack.attack, attack.edit)
     say(f"{name} against {victim.victim}" if attack.has_victim else f"{name}, with no victim", "bold")
     with progress_bar() as bar:
         finished = run(data, victim, attack, options, read, _observer(bar))
     show_run(finished)
+    if finished.report:
+        out.print(printable(f"\nReport: {finished.report}"), soft_wrap=True)
+    if finished.failure:
+        out.print(f"Failed: {finished.failure}", style="bold red", soft_wrap=True)
+        return FAILED
+    if options.fail_above is not None:
+        out.print(f"Passed: the success rate is not above {options.fail_above:.2%}.", style="bold green")
     return UNUSABLE_ROWS if too_many_unusable(finished.summary) else 0
 
 

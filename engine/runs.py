@@ -17,10 +17,13 @@ import orjson
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.source import Source
+from structattack.engine.errors import UserError
+from structattack.engine.report.gate import rate_failure
+from structattack.engine.report.page import quick_report
 from structattack.engine.report.summary import estimate, summarise
 from structattack.engine.runtime.bundle import FileStream
 from structattack.engine.runtime.driver import Executor, InProcess, drive
-from structattack.engine.runtime.folder import RunFolder, check_resumable, discard, open_folder
+from structattack.engine.runtime.folder import REPORT, RunFolder, check_resumable, default_options, discard, open_folder
 from structattack.engine.runtime.job import Job, locate_beside, locate_victim
 from structattack.engine.runtime.options import RunOptions
 from structattack.engine.runtime.ray_pool import ray_pool
@@ -48,6 +51,8 @@ class Observer:
 class Run:
     folder: Path
     summary: dict[str, Any]
+    report: Path | None = None  # None if it could not be written
+    failure: str | None = None  # why the run does not pass `fail_above`
 
 
 def as_list(data: Paths) -> list[str | Path]:
@@ -66,6 +71,8 @@ def run(
     began = time.perf_counter()
     victim, attack, read = victim or VictimOptions(), attack or AttackOptions(), read or ReadOptions()
     options, observer = options or RunOptions(), observer or Observer()
+    if options.fail_above is not None and not attack.has_victim:
+        raise UserError("--fail-above needs a victim, and this run only generates.")
     if victim.tokenizer and os.path.isdir(victim.tokenizer):  # so that `verify` finds it from anywhere
         victim = replace(victim, tokenizer=os.path.abspath(victim.tokenizer))
     with Source(as_list(data), read) as head, Source(as_list(data), read) as source:
@@ -91,14 +98,26 @@ def run(
             earlier = None if options.overwrite else check_resumable(path, identity)
             if earlier and _is_finished(earlier, options):
                 observer.note(f"{path} already holds this run. Pass --overwrite to run it again.")
-                return Run(path, earlier)
+                return _finish(path, earlier, options, observer)
             observer.note(f"Resuming {path} at row {earlier['rows']:,}." if earlier else f"Writing to {path}.")
             with _executor(job, options, observer) as executor:
                 if options.overwrite:  # only now, when the new run is known to work
                     discard(path)
                 folder.begin(identity | _provenance(job, executor))
                 startup = time.perf_counter() - began
-                return Run(path, _record(source, executor, folder, earlier, job, options, observer, startup))
+                summary = _record(source, executor, folder, earlier, job, options, observer, startup)
+            return _finish(path, summary, options, observer)
+
+
+def _finish(path: Path, summary: dict[str, Any], options: RunOptions, observer: Observer) -> Run:
+    failure = None if options.fail_above is None else rate_failure(summary, options.fail_above)
+    try:
+        report = path / REPORT if (path / REPORT).is_file() else quick_report(path)
+    except Exception as error:  # whatever it is, the results are safe and worth more than their page
+        cause = error if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+        observer.note(f"The results are kept, but there is no report ({cause}). Try: structattack report {path}")
+        report = None
+    return Run(path, summary, report, failure)
 
 
 def _record(
@@ -157,7 +176,7 @@ def _is_finished(summary: dict[str, Any], options: RunOptions) -> bool:
 
 def _default_folder(data: list[str | Path], options: dict[str, Any]) -> Path:
     """Options at their defaults are left out of the name, so a new option renames no folder."""
-    defaults = asdict(VictimOptions()) | asdict(AttackOptions()) | asdict(ReadOptions())
+    defaults = default_options()
     given = {
         name: value
         for name, value in (options["search"] | options["victim"] | options["read"]).items()

@@ -1,15 +1,151 @@
-"""Two runs on the same rows, side by side."""
+"""Two runs on the same rows, side by side, and whether the new one may be released."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from structattack.engine.attacks.options import FLUENCY, MEANING, AttackOptions
+from structattack.engine.errors import UserError
+from structattack.engine.option import flag
+from structattack.engine.report.gate import unevaluated
+from structattack.engine.report.measures import RATES, Measures, both_attacked
+from structattack.engine.report.options import CompareOptions
 from structattack.engine.report.paired import Difference, Paired
-from structattack.engine.report.rows import ATTACKED, paired_rows
+from structattack.engine.report.replay import Replay, replay
+from structattack.engine.report.rows import SCORE_NAMES, Row, paired_rows, task_of
+from structattack.engine.runtime.folder import flat_options, read_run
+
+_LEAST_KEPT = 0.5  # of the old run's attackable sentences and, without gold, of its answers
+_MOST_LOST = 0.1  # of the entities that the old model found, however few the sentences
+# These leave the attack as strong as it was, but for the budget, which the upper rate accounts for.
+_HARMLESS = {"seed", "per_sentence", "budget"}
+# In these attacks, the scoring models and their options decide no status.
+_SCORED_ONLY = ("fgsm", "substitute")
+_SCORING = {FLUENCY, MEANING, "fluency_model", "meaning_model", "meaning_layer"}
+_NAMES = {
+    "success_rate": "Success rate",
+    "success_rate_upper": "Success rate at most",
+    "entities": "Entities found",
+    "recall": "Clean recall",
+    "clean": "Clean {}",
+    "attacked": "{} under attack",
+    "agreement": "Agreement with the references",
+    "replayed": "{} on the old examples",
+}
+
+
+@dataclass
+class Comparison:
+    task: str
+    rows: int
+    sentences: dict[str, int]  # attackable in `both` runs, `only_old` or `only_new`; `newly_broken`, `newly_resisting`
+    figures: dict[str, Difference]
+    by_type: dict[str, dict[str, Difference]]
+    newly_broken: list[Row]  # the first of them: the new run's rows, each with one example
+    replay: Replay | None
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def title(self, figure: str) -> str:
+        return _NAMES[figure].format(SCORE_NAMES[self.task])
 
 
 def paired_rates(old: str | Path, new: str | Path) -> Difference | None:
     """The success rates of two runs over the sentences that both could attack; None if there is no such sentence."""
     rates = Paired()
     for before, after in paired_rows(old, new):
-        if before["status"] in ATTACKED and after["status"] in ATTACKED:
+        if both_attacked(before, after):
             rates.add(before["status"] == "success", 1, after["status"] == "success", 1)
     return rates.difference()
+
+
+def compare(
+    old: str | Path,
+    new: str | Path,
+    options: CompareOptions | None = None,
+    *,
+    progress: Callable[[int], None] | None = None,
+) -> Comparison:
+    """Pair two runs on the same rows, as `structattack compare` does. `progress` gets the examples replayed so far."""
+    options = options or CompareOptions()
+    manifests, summaries = zip(read_run(old), read_run(new), strict=True)
+    tasks = list(map(task_of, manifests, summaries))
+    if tasks[0] != tasks[1] and None not in tasks:
+        raise UserError(f"The task of {old} is {tasks[0]}, and that of {new} is {tasks[1]}.")
+    task = tasks[0] or tasks[1] or "ner"
+    measures = Measures(use_gold=task != "ner" or all(summary["clean"] for summary in summaries))
+    broken: list[Row] = []
+    for before, after in paired_rows(old, new):
+        measures.add(before, after)
+        if len(broken) < min(options.sentences, measures.counts["newly_broken"]):
+            broken.append(after | {"examples": after["examples"][:1]})
+
+    figures, changes = measures.figures(), list(_attack_changes(*manifests))
+    if not any(summary["statuses"]["budget"] for summary in summaries):
+        figures.pop("success_rate_upper", None)
+    replayed = None
+    if options.replay:
+        if changes or None in tasks:
+            raise UserError(f"--replay needs two runs of one attack on victims, but {[*changes, 'one has none'][0]}.")
+        replayed, score = replay(old, new, options, progress)
+        figures |= {"replayed": score} if score else {}
+    names = "both", "only_old", "only_new", "newly_broken", "newly_resisting"
+    sentences = {name: int(measures.counts[name]) for name in names}
+    found = Comparison(task, summaries[0]["rows"], sentences, figures, measures.by_type(), broken, replayed)
+    for side, summary in zip(("old", "new"), summaries, strict=True):
+        if why := unevaluated(summary):
+            found.failures.append(f"The {side} run {why}.")
+    if changes:
+        found.failures.append(f"The runs are not of the same attack: {'; '.join(changes)}.")
+    found.failures += [*_too_unlike(measures), *_regressions(found, options.tolerance)]
+    return found
+
+
+def change(figure: str, found: Difference, tolerance: float = 0.0) -> str | None:
+    """`worse` or `better` if the whole interval lies beyond the tolerance."""
+    low, high = found.interval
+    if high < -tolerance:
+        return "better" if figure in RATES else "worse"
+    if low > tolerance and figure != "entities":  # without gold, more is only more
+        return "worse" if figure in RATES else "better"
+    return None
+
+
+def _attack_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    """A model beside the victim may have moved, so it is known by its fingerprint and not by its option."""
+    before, after = flat_options(old["options"]), flat_options(new["options"])
+    if before["attack"] != after["attack"]:
+        yield f"--attack was {before['attack']} and is now {after['attack']}"
+        return
+    harmless = _HARMLESS | (_SCORING if after["attack"] in _SCORED_ONLY else set())
+    for role in sorted({*old["beside"], *new["beside"]} - harmless - {"tokenizer"}):
+        if old["beside"].get(role) != new["beside"].get(role):
+            yield f"the {role} is another"
+    models = [AttackOptions(**manifest["options"]["search"]).roles.values() for manifest in (old, new)]
+    for name in sorted({*old["options"]["search"], *new["options"]["search"]} - harmless - {"references"}):
+        if before.get(name) != after.get(name) and not (before.get(name) in models[0] and after.get(name) in models[1]):
+            yield f"{flag(name)} was {before.get(name)} and is now {after.get(name)}"
+
+
+def _too_unlike(measures: Measures) -> Iterator[str]:
+    """A model that gives one answer to everything cannot be broken."""
+    counts = measures.counts
+    if counts["both"] < _LEAST_KEPT * (attackable := counts["both"] + counts["only_old"]):
+        yield f"Only {counts['both']:,} of the old run's {attackable:,} attackable sentences are so in the new one."
+    if counts["answers_kept"] < _LEAST_KEPT * counts["answers"]:
+        yield (
+            f"The new model keeps only {counts['answers_kept'] / counts['answers']:.0%} of the old one's clean "
+            "answers, and there is no gold to say which is right."
+        )
+
+
+def _regressions(comparison: Comparison, tolerance: float) -> Iterator[str]:
+    for figure, found in comparison.figures.items():
+        fewer = figure in ("entities", "recall") and found.new < (1 - _MOST_LOST) * found.old - tolerance
+        if fewer or change(figure, found, tolerance) == "worse":
+            verb = "rose" if found.difference > 0 else "fell"
+            yield f"{comparison.title(figure)} {verb} from {found.old:.1%} to {found.new:.1%}."

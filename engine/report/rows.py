@@ -11,9 +11,17 @@ from structattack.engine.scoring.syntax import universal
 
 Row = dict[str, Any]
 ATTACKED = ("success", "resisted", "budget")  # the statuses that a success rate is over
+SCORE_NAMES = {"ner": "F1", "pos": "Accuracy", "parse": "UAS"}
 
 # By entity type, tag or relation, and for all of them under None: [right, predicted, gold].
 Score = dict[str | None, list[int]]
+
+
+def task_of(manifest: dict[str, Any], summary: dict[str, Any]) -> str | None:
+    """`ner`, `pos` or `parse`; None for a run that had no victim."""
+    if manifest["location"] is None:
+        return None
+    return next((worker["task"] for worker in summary["workers"] if worker.get("task")), "ner")
 
 
 def paired_rows(old: str | Path, new: str | Path) -> Iterator[tuple[Row, Row]]:

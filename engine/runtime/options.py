@@ -1,9 +1,15 @@
-"""Where a run computes and writes, and when it stops. All of these may change when it resumes."""
+"""Where a run computes and writes, when it stops, and its gate. All of these may change when it resumes."""
 
 from dataclasses import dataclass
 
 from structattack.engine.errors import UserError
-from structattack.engine.option import option, require_at_least
+from structattack.engine.option import flag, option, require_at_least
+
+
+def require_share(options: object, name: str) -> None:
+    value = getattr(options, name)
+    if value is not None and not (isinstance(value, int | float) and 0 <= value <= 1):
+        raise UserError(f"{flag(name)} must be a share from 0 to 1, such as 0.25 for 25%, not {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -16,8 +22,10 @@ class RunOptions:
     ray_address: str | None = option(None, "Join this Ray cluster, HOST:PORT or auto, and start none.")
     limit: int | None = option(None, "Stop after this many rows, and estimate the whole input from them.")
     max_examples: int | None = option(None, "Stop at the row that brings the examples to this many.")
+    fail_above: float | None = option(None, "Exit 1 if the success rate is above this share, or cannot be had.")
 
     def __post_init__(self) -> None:
+        require_share(self, "fail_above")
         require_at_least(self, 1, "gpus", "workers", "threads", "limit", "max_examples")
         if self.gpus and self.workers:
             raise UserError("Pass --gpus or --workers, not both.")

@@ -1,0 +1,111 @@
+"""The examples on the page: each as the JSON that the page's script draws, and a fair sample of them that fits."""
+
+import heapq
+import random
+from typing import Any
+
+import orjson
+
+from structattack.engine.data.schemes import spans
+from structattack.engine.report.rows import Row, aligned
+
+_MOST_CARDS, _MOST_BYTES = 2000, 3_500_000
+_LARGEST = _MOST_BYTES // 20
+_WORD = 80  # characters
+_SCORES = {"bertscore": "BERTScore", "similarity": "Similarity"}
+
+
+def clip(text: object, most: int = _WORD) -> str:
+    whole = str(text)
+    return whole if len(whole) <= most else whole[: most - 1] + "…"
+
+
+class Cards:
+    """Keeps the examples with the lowest random keys. A row's later examples yield to other rows' first ones."""
+
+    def __init__(self) -> None:
+        self._rng = random.Random(0)
+        self._heap: list[tuple[float, int, int, bytes]] = []
+        self._bytes, self._bar = 0, float("inf")
+
+    def __len__(self) -> int:
+        return len(self._heap)
+
+    def add(self, row: Row) -> None:
+        for number, example in enumerate(row["examples"]):
+            if (key := number + self._rng.random()) >= self._bar:
+                continue
+            # Inside a script element, only `<` can end the data.
+            encoded = orjson.dumps(_card(row, example)).replace(b"<", b"\\u003c")
+            if len(encoded) <= _LARGEST:
+                heapq.heappush(self._heap, (-key, row["index"], number, encoded))
+                self._bytes += len(encoded)
+            while len(self._heap) > _MOST_CARDS or self._bytes > _MOST_BYTES:
+                dropped = heapq.heappop(self._heap)
+                self._bar, self._bytes = -dropped[0], self._bytes - len(dropped[3])
+
+    def json(self) -> str:
+        """In input order, and safe inside a script element."""
+        return "[" + b",".join(entry[3] for entry in sorted(self._heap, key=lambda entry: entry[1:3])).decode() + "]"
+
+
+def _card(row: Row, example: Row) -> Row:
+    task, pairs = row.get("task"), aligned(len(row["tokens"]), example["edits"])
+    before, after = _side(row, row.get("gold")), _side(example, _gold_labels(example))
+    card = {
+        "row": row["index"],
+        "id": None if row["id"] is None else clip(row["id"]),
+        "pairs": pairs,
+        "before": before,
+        "after": after,
+        "edits": sorted({edit["op"] for edit in example["edits"]}),
+        "criterion": example.get("criterion"),
+        "entity": example.get("entity"),
+        "scores": {name: example[key] for key, name in _SCORES.items() if example.get(key) is not None},
+        "types": [],
+    }
+    if "predicted" not in example or "predicted" not in row:
+        return card
+    if task is None:
+        start, end = example.get("entity") or (0, len(row["tokens"]))
+        kinds = {kind for low, high, kind in spans(row["predicted"]) if low < end and start < high}
+        return card | {"types": sorted(map(clip, kinds))}
+    if task == "parse" and after["expected"] is None:  # the clean tree stands in
+        after["expected"], after["by"] = _carried(row, pairs), "the clean prediction"
+    return card | {"types": sorted({clip(old) for old, _ in changes(row, example, pairs)})}
+
+
+def changes(row: Row, example: Row, pairs: list[tuple[int | None, int | None]]) -> list[tuple[str, str]]:
+    """The old and new label of each word that is in both sentences and has another tag or head."""
+    kept = [(old, new) for old, new in pairs if old is not None and new is not None]
+    was, now = row["predicted"], example["predicted"]
+    if row.get("task") != "parse":
+        return [(was[old], now[new]) for old, new in kept if was[old] != now[new]]
+    heads = _carried(row, pairs)
+    names = [it.get("relations") or ["arc"] * len(it["tokens"]) for it in (row, example)]
+    return [(names[0][old], names[1][new]) for old, new in kept if heads[new] not in (None, now[new])]
+
+
+def _carried(row: Row, pairs: list[tuple[int | None, int | None]]) -> list[int | None]:
+    """The clean heads, by the places of the edited sentence."""
+    moved = {0: 0} | {old + 1: new + 1 for old, new in pairs if old is not None and new is not None}
+    return [None if old is None else moved.get(row["predicted"][old]) for old, new in pairs if new is not None]
+
+
+def _gold_labels(example: Row) -> list[Any] | None:
+    return example.get("labels") if example.get("label_source") == "gold" else None
+
+
+def _side(sentence: Row, gold: list[Any] | None) -> Row:
+    """`expected` is what the answers are right or wrong `by`, with None for a word on which that is silent."""
+    expected, by = gold, "gold"
+    if gold is None and "references" in sentence:
+        expected, by = [b if b == c else None for b, c in zip(*sentence["references"], strict=True)], "both references"
+    lists = {
+        "words": sentence["tokens"],
+        "answers": sentence.get("predicted"),
+        "relations": sentence.get("relations"),
+        "expected": expected,
+    }
+    clipped = {name: items and [clip(it) if type(it) is str else it for it in items] for name, items in lists.items()}
+    return clipped | {"by": by}

@@ -1,0 +1,92 @@
+"""Try one run's examples on another run's model: in fp32, one at a time, and judged by the attack's own rule."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.attacks.registry import make_attack
+from structattack.engine.attacks.structure import StructureAttack, answers
+from structattack.engine.data.schemes import spans
+from structattack.engine.errors import UserError
+from structattack.engine.report.options import CompareOptions
+from structattack.engine.report.paired import Difference, Paired
+from structattack.engine.report.rows import ATTACKED, Row, example_score, f1_parts, paired_rows
+from structattack.engine.runtime.folder import read_manifest
+from structattack.engine.victims.locate import Location, locate, recheck
+from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.sample import BUILT_IN
+
+# From the new run's row and an old example to the new model's answer for it, if any, and whether that is a success.
+_Judge = Callable[[Row, Row], tuple[list[Any] | None, bool]]
+
+
+@dataclass(frozen=True)
+class Replay:
+    examples: int
+    still_break: int
+    resisted: int
+    lost: int  # the new model misses the example's entity, or cannot take the sentence: that is not resisting
+
+
+def replay(
+    old: str | Path, new: str | Path, options: CompareOptions, progress: Callable[[int], None] | None
+) -> tuple[Replay, Difference | None]:
+    """Also the two models' scores on the examples that have gold labels."""
+    judge, outcomes, scores = _judge(read_manifest(new), options), Counter[str](), Paired()
+    cases = ((before, after, example) for before, after in paired_rows(old, new) for example in before["examples"])
+    for before, after, example in islice(cases, options.replay_limit):
+        try:
+            predicted, breaks = judge(after, example) if "predicted" in after else (None, False)
+        except FloatingPointError:
+            predicted, breaks = None, False
+        except Exception as error:
+            raise UserError(f"Row {before['index']} cannot be replayed: {type(error).__name__}: {error}") from error
+        lost = predicted is None or not _in_reach(after, example)
+        outcomes["lost" if lost else "still_break" if breaks else "resisted"] += 1
+        was = example_score(before, example)
+        if was and predicted is not None and (now := example_score(before, example | {"predicted": predicted})):
+            scores.add(*f1_parts(was[None]), *f1_parts(now[None]))
+        if progress:
+            progress(outcomes.total())
+    counts = Replay(outcomes.total(), outcomes["still_break"], outcomes["resisted"], outcomes["lost"])
+    return counts, scores.difference()
+
+
+def _in_reach(row: Row, example: Row) -> bool:
+    if row["status"] not in ATTACKED:
+        return False
+    return "criterion" not in example or example["entity"] in [
+        [start, end] for start, end, _ in spans(row["predicted"])
+    ]
+
+
+def _judge(manifest: dict[str, Any], options: CompareOptions) -> _Judge:
+    from structattack.engine.victims.annotators import load_annotator
+    from structattack.engine.victims.load import load_plain
+
+    location = locate(options.victim) if options.victim else Location(**manifest["location"])
+    recheck(location, manifest["victim"])
+    recorded = VictimOptions(**manifest["options"]["victim"])
+    own = replace(recorded, device=options.device, trust_model=options.trust_model)
+    attack = make_attack(AttackOptions(**manifest["options"]["search"]), manifest["directory"])
+    if isinstance(attack, StructureAttack):
+        return partial(_judge_structure, attack, load_annotator(location, own, BUILT_IN))
+    return partial(_judge_entities, attack, load_plain(location, own))
+
+
+def _judge_structure(attack: StructureAttack, victim: Any, row: Row, example: Row) -> tuple[list[Any] | None, bool]:
+    predicted = answers(victim.annotate([example["tokens"]])[0], row["task"])
+    return predicted, predicted is not None and attack.shortfall(row, example | {"predicted": predicted}) is None
+
+
+def _judge_entities(attack: Any, victim: Any, row: Row, example: Row) -> tuple[list[Any] | None, bool]:
+    """An example that met one of ViBA's criteria still breaks the model if it now meets the other."""
+    predicted = victim.predict(example["tokens"])
+    again = example | {"predicted": predicted}
+    forms = [again | {"criterion": criterion} for criterion in (1, 2)] if "criterion" in example else [again]
+    return predicted, predicted is not None and any(attack.fault(row, form, victim) is None for form in forms)

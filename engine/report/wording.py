@@ -1,0 +1,15 @@
+"""Names and figures that read the same on the page and in the terminal."""
+
+
+def attack_title(attack: str, edit: str) -> str:
+    return {"insert": "ViBA", "replace": "ViBA-rep"}[edit] if attack == "viba" else attack
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def percent(share: float | None) -> str:
+    return "none" if share is None else f"{share:.1%}"
