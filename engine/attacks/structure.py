@@ -36,6 +36,22 @@ def matches(a: list[Any] | None, b: list[Any] | None) -> int:
     return sum(x == y for x, y in zip(a or (), b or (), strict=False))
 
 
+def check_references(models: Mapping[str, Any], names: Mapping[str, str], sample: list[list[str]]) -> None:
+    """Refuse references, named by role, that do another task than the victim or follow other conventions."""
+    task = models[VICTIM].task
+    ours = [answers(found, task) for found in models[VICTIM].annotate(sample)]
+    words = sum(len(found or ()) for found in ours)
+    for role, name in names.items():
+        if models[role].task != task:
+            raise UserError(f"The victim's task is {task}, and that of {name} is not.")
+        theirs = [answers(found, task) for found in models[role].annotate(sample)]
+        if words >= _ENOUGH_WORDS and (share := sum(map(matches, ours, theirs)) / words) < _LEAST_AGREEMENT:
+            raise UserError(
+                f"{name} agrees with the victim on only {share:.0%} of the words of the first sentences. A reference "
+                "must follow the victim's annotation conventions."
+            )
+
+
 @dataclass
 class Case:
     """A sentence under attack."""
@@ -86,19 +102,8 @@ class StructureAttack(ABC):
         """The example's `labels`, `label_relations` and `label_source`."""
 
     def prepare(self, models: Mapping[str, Any], sample: list[list[str]]) -> None:
-        """Refuse references that do another task than the victim, or follow other conventions."""
         self.task = models[VICTIM].task
-        ours = [answers(found, self.task) for found in models[VICTIM].annotate(sample)]
-        words = sum(len(found or ()) for found in ours)
-        for role in self._references():
-            if models[role].task != self.task:
-                raise UserError(f"The victim's task is {self.task}, and that of {self._roles[role]} is not.")
-            theirs = [answers(found, self.task) for found in models[role].annotate(sample)]
-            if words >= _ENOUGH_WORDS and (share := sum(map(matches, ours, theirs)) / words) < _LEAST_AGREEMENT:
-                raise UserError(
-                    f"{self._roles[role]} agrees with the victim on only {share:.0%} of the words of the first "
-                    "sentences. A reference must follow the victim's annotation conventions."
-                )
+        check_references(models, {role: self._roles[role] for role in self._references()}, sample)
 
     def search(self, sentences: list[Sentence], results: list[Result]) -> Search[None]:
         seeds = row_seeds(self.options.seed, np.array([result["index"] for result in results], int)).tolist()

@@ -35,7 +35,7 @@ class Generator(nn.Module, ABC):
     ) -> tuple[list[Words], Any]:
         """`count` sentences for each source in turn, none of them empty, and a trace of how they came about.
 
-        A source's sentences depend only on it and its seed. With `first_is_best`, its first takes the likeliest choices.
+        A source's sentences depend only on it and its seed. With `first_is_best`, its first is decoded greedily.
         """
 
     @abstractmethod

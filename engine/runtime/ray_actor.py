@@ -1,6 +1,7 @@
 """What runs inside a Ray actor: the same worker as in process."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,24 +9,32 @@ from structattack.engine.errors import UserError
 from structattack.engine.runtime.bundle import Bundle
 from structattack.engine.runtime.job import Job
 from structattack.engine.runtime.shard import Shard
-from structattack.engine.victims.locate import recheck
+from structattack.engine.victims.locate import Location, recheck
+
+
+def settle(directory: str, locations: Iterable[Location], on_gpu: bool, threads: int) -> str:
+    """Prepare an actor's process, and see that its node has the driver's models. Returns the node's address."""
+    import ray
+
+    os.environ["RAYON_NUM_THREADS"] = str(threads)  # the tokenizers' own pool
+    if not on_gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # an actor that asks for no GPU would see them all
+    if os.path.isdir(directory):
+        os.chdir(directory)
+    host = ray.util.get_node_ip_address()
+    try:
+        for location in locations:
+            recheck(location, location.fingerprint)
+    except UserError as error:
+        raise UserError(f"On node {host}: {error} Every node needs the same models at the same paths.") from None
+    return host
 
 
 class Actor:
     def load(self, job: Job, on_gpu: bool, threads: int) -> dict[str, Any]:
         import ray
 
-        os.environ["RAYON_NUM_THREADS"] = str(threads)  # the tokenizers' own pool
-        if not on_gpu:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""  # an actor that asks for no GPU would see them all
-        if os.path.isdir(job.directory):
-            os.chdir(job.directory)
-        host = ray.util.get_node_ip_address()
-        try:
-            for location in filter(None, (job.location, *job.beside.values())):
-                recheck(location, location.fingerprint)
-        except UserError as error:
-            raise UserError(f"On node {host}: {error} Every node needs the same models at the same paths.") from None
+        host = settle(job.directory, filter(None, (job.location, *job.beside.values())), on_gpu, threads)
         self._worker = replace(job, victim=replace(job.victim, device="cuda" if on_gpu else "cpu")).start(threads)
         self._place = {
             "host": host,

@@ -3,7 +3,6 @@
 Rows travel to the actors, and results back, through Ray, so only the driver touches the input and the run folder.
 """
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -16,11 +15,10 @@ from structattack.engine.runtime.bundle import Bundle, split
 from structattack.engine.runtime.job import Job
 from structattack.engine.runtime.options import RunOptions
 from structattack.engine.runtime.ray_actor import Actor
-from structattack.engine.runtime.ray_start import ray_session
+from structattack.engine.runtime.ray_placement import PLACING_SECONDS, placed
 from structattack.engine.runtime.shard import Shard, give_up
 
 _POLL_SECONDS = 1.0
-_PLACING_SECONDS = 60.0  # for the cluster to find room for the first actor
 _DEATHS_TO_BLAME = 2  # after so many, the rows are suspected and not the machine
 _SPLIT = 8
 _MOST_DEATHS = 12  # for each actor, with no shard finished in between
@@ -65,12 +63,12 @@ class RayPool:
         began = time.monotonic()
         while any(slot.description is None for slot in self._slots):
             self.collect()
-            if time.monotonic() - began > _PLACING_SECONDS:
+            if time.monotonic() - began > PLACING_SECONDS:
                 if ready := self.workers:
                     self._notify(f"Starting with {len(ready)} of {len(self._slots)} workers; the rest join when ready.")
                     break
                 if not self._ray.wait([slot.placed for slot in self._slots], timeout=0)[0]:
-                    raise UserError(f"The cluster found no room for a worker in {_PLACING_SECONDS:.0f} seconds.")
+                    raise UserError(f"The cluster found no room for a worker in {PLACING_SECONDS:.0f} seconds.")
                 self._notify("The workers are still loading the victim.")
                 began = time.monotonic()
         self._started = True
@@ -156,42 +154,10 @@ class RayPool:
 
 @contextmanager
 def ray_pool(job: Job, options: RunOptions, notify: Notify) -> Iterator[RayPool]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count, local = options.gpus or options.workers or 1, not options.ray_address
-    threads = options.threads or (max(1, cores // count) if local else 1)
-    cpus_each = 1 if local else threads  # a Ray of our own would start an idle process for each CPU declared
-    if job.victim.device == ("cpu" if options.gpus else "cuda") and (options.gpus or options.workers):
-        raise UserError(f"--device {job.victim.device} contradicts {'--gpus' if options.gpus else '--workers'}.")
-    if options.gpus and local:
-        _require_gpus(options.gpus, _local_gpus(), "this machine", cores)
-    with ray_session(options.ray_address, count, options.gpus or 0) as ray:
-        resources = ray.cluster_resources()
-        gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
-        on_gpu = bool(options.gpus)
-        if not (options.gpus or options.workers):  # the whole cluster
-            on_gpu = job.victim.device == "cuda" or (job.victim.device == "auto" and gpus > 0)
-            count = max(1, gpus if on_gpu else cpus // threads)
-        if on_gpu:
-            _require_gpus(count, gpus, "the cluster", cpus)
-            threads = options.threads or min(threads, 4)
-        elif count * cpus_each > cpus:
-            raise UserError(f"{count} workers of {threads} threads need more than the cluster's {cpus} CPUs.")
-        actor = ray.remote(Actor).options(num_gpus=int(on_gpu), num_cpus=0 if on_gpu else cpus_each)
+    with placed(Actor, options, job.victim.device) as (ray, actor, count, on_gpu, threads):
         pool = RayPool(ray, actor, (job, on_gpu, threads), count, notify)
         try:
             pool.wait_until_ready()
             yield pool
         finally:
             pool.close()
-
-
-def _local_gpus() -> int:
-    import torch
-
-    return torch.cuda.device_count()
-
-
-def _require_gpus(wanted: int, present: int, where: str, cores: int) -> None:
-    if wanted > present:
-        instead = f"--gpus {present}" if present else f"--workers {cores}, or neither option to run in this process"
-        raise UserError(f"--gpus {wanted} asks for more GPUs than {where} has ({present}). Use {instead}.")

@@ -107,7 +107,7 @@ def test_a_local_run_stays_on_loopback_and_stops_cleanly(data, tmp_path, stop):
 
 
 def test_a_victim_that_is_slow_to_load_is_waited_for(data, tmp_path, truth, monkeypatch):
-    monkeypatch.setattr("structattack.engine.runtime.ray_pool._PLACING_SECONDS", 10.0)
+    monkeypatch.setattr("structattack.engine.runtime.ray_pool.PLACING_SECONDS", 10.0)
     (tmp_path / "sleepy.py").write_text("import time\nfrom tests.support.taggers import moody\ntime.sleep(11)\n")
     observer, options = Midway(None), RunOptions(str(tmp_path / "run"), workers=1, limit=10)
     run(data, VictimOptions(f"{tmp_path}/sleepy.py:moody"), options=options, observer=observer)
