@@ -1,0 +1,1 @@
+"""Rebuilding the papers' tables, by putting trainings, runs and reports together."""
