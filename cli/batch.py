@@ -32,7 +32,7 @@ def batch(data: Data, victim: VictimOptions, attack: AttackOptions, options: Run
         finished = run(data, victim, attack, options, read, _observer(bar))
     show_run(finished)
     if finished.report:
-        out.print(printable(f"\nReport: {finished.report}"), soft_wrap=True)
+        out.print(f"\nReport: {printable(str(finished.report))}", soft_wrap=True)
     if finished.failure:
         out.print(f"Failed: {finished.failure}", style="bold red", soft_wrap=True)
         return FAILED

@@ -51,7 +51,9 @@ class Cards:
 
 def _card(row: Row, example: Row) -> Row:
     task, pairs = row.get("task"), aligned(len(row["tokens"]), example["edits"])
-    before, after = _side(row, row.get("gold")), _side(example, _gold_labels(example))
+    source = example.get("label_source")  # where it is the references, they judge both sentences
+    before = _side(row, None if source == "references" else row.get("gold"))
+    after = _side(example, example["labels"] if source == "gold" else None)
     card = {
         "row": row["index"],
         "id": None if row["id"] is None else clip(row["id"]),
@@ -90,10 +92,6 @@ def _carried(row: Row, pairs: list[tuple[int | None, int | None]]) -> list[int |
     """The clean heads, by the places of the edited sentence."""
     moved = {0: 0} | {old + 1: new + 1 for old, new in pairs if old is not None and new is not None}
     return [None if old is None else moved.get(row["predicted"][old]) for old, new in pairs if new is not None]
-
-
-def _gold_labels(example: Row) -> list[Any] | None:
-    return example.get("labels") if example.get("label_source") == "gold" else None
 
 
 def _side(sentence: Row, gold: list[Any] | None) -> Row:

@@ -18,8 +18,7 @@ from structattack.engine.runtime.folder import flat_options, read_run
 
 _LEAST_KEPT = 0.5  # of the old run's attackable sentences and, without gold, of its answers
 _MOST_LOST = 0.1  # of the entities that the old model found, however few the sentences
-# These leave the attack as strong as it was, but for the budget, which the upper rate accounts for.
-_HARMLESS = {"seed", "per_sentence", "budget"}
+_HARMLESS = {"seed", "per_sentence"}  # these leave the attack as strong as it was
 # In these attacks, the scoring models and their options decide no status.
 _SCORED_ONLY = ("fgsm", "substitute")
 _SCORING = {FLUENCY, MEANING, "fluency_model", "meaning_model", "meaning_layer"}
@@ -27,8 +26,8 @@ _NAMES = {
     "success_rate": "Success rate",
     "success_rate_upper": "Success rate at most",
     "entities": "Entities found",
-    "recall": "Clean recall",
-    "clean": "Clean {}",
+    "recall": "Recall before attack",
+    "clean": "{} before attack",
     "attacked": "{} under attack",
     "agreement": "Agreement with the references",
     "replayed": "{} on the old examples",

@@ -34,6 +34,7 @@ class Change(NamedTuple):
     clean: float
     attacked: float | None
     is_share: bool = True
+    is_error: bool = False
 
 
 def rates_by_type(digest: Digest) -> list[Rate]:
@@ -68,7 +69,7 @@ def scores_by_type(digest: Digest) -> list[Change]:
         Change(
             kind or "(untyped)",
             share(*f1_parts(digest.clean[kind])) or 0.0,
-            None if digest.gold_void else share(*f1_parts(digest.attacked[kind])),
+            share(*f1_parts(digest.attacked[kind])),
         )
         for kind in sorted(gold, key=lambda kind: (-gold[kind], kind))[:_TYPES]
     ]
@@ -92,7 +93,7 @@ def _structure_scores(figures: dict[str, Any], task: str) -> Iterator[Change]:
         old, new = (side["against_references"]["words"] for side in (before, after))
         for key, name in (names | {"union": "A, B and C not all agreed"}).items():
             if old[key] is not None:
-                yield Change(name, old[key], new[key])
+                yield Change(name, old[key], new[key], is_error=True)
     if before["perplexity"]:
         yield Change("Perplexity", before["perplexity"], after["perplexity"], is_share=False)
 

@@ -22,7 +22,7 @@ const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join
 const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const visible = (text) =>
   text.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
-const quoted = (words) => html("q", {}, visible(words.join(" ")));
+const quoted = (words) => html("q", {}, visible(words.join(" ").replace(/(?<=\p{sc=Han}) (?=\p{sc=Han})/gu, "")));
 
 function hue(type) {
   if (!hues.has(type)) hues.set(type, HUES[hues.size % HUES.length]);
@@ -51,7 +51,7 @@ function cell(card, pair, late) {
   const word = html("span", { class: classes({ ...look, ...ends }), style }, visible(side.words[i]));
   if (tag == null) return html("div", { class: "cell" }, word);
   const changed = late && isChanged(card, pair);
-  const marks = classes({ tag: true, outside: task === "ner" && !entity, wrong, changed });
+  const marks = classes({ tag: true, outside: task === "ner" && !entity, wrong, changed, right: tag === side.expected?.[i] });
   const title = wrong ? `By ${side.by}: ${side.expected[i]}` : null;
   return html("div", { class: "cell" }, word, html("span", { class: marks, title }, visible(tag)));
 }
@@ -145,7 +145,7 @@ function story(card) {
     return [...edit, " gives it a tag that changes when ", quoted(card.before.words.slice(...card.entity)), " is masked."];
   }
   if (!card.damage) return [...edit, " adds to the model's errors."];
-  return [...edit, task === "parse" ? ` makes ${plural(card.damage, "more arc")} wrong.` : ` changes ${plural(card.damage, "tag")}.`];
+  return [...edit, task === "parse" ? ` makes ${plural(card.damage, "arc")} wrong.` : ` changes ${plural(card.damage, "tag")}.`];
 }
 
 function article(card) {

@@ -83,7 +83,7 @@ def _render(manifest: dict[str, Any], summary: dict[str, Any], digest: Digest) -
         unevaluated=task and unevaluated(summary),
         criteria=group(summary["counts"], "criterion"),
         scores=scores,
-        scores_by_type=figures.scores_by_type(digest) if scores else [],
+        scores_by_type=figures.scores_by_type(digest) if scores and not digest.gold_void else [],
         more=list(figures.other_figures(summary)),
         rates_by_type=figures.rates_by_type(digest),
         rates_by_length=figures.rates_by_length(digest),

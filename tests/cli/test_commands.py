@@ -92,3 +92,28 @@ def test_predict_keeps_the_inputs_format(call, tmp_path):
     blocks = call("predict", "data.conll", "--format", "conll", *MOODY).stdout.strip().split("\n\n")
     expected = [list(zip(row["tokens"], iob2(tag_one(row["tokens"])), strict=True)) for row in rows]
     assert [[tuple(line.split()) for line in block.splitlines()] for block in blocks] == expected
+
+
+def test_report_writes_the_page_again(call, tmp_path):
+    assert "\nReport: run/report.html\n" in call("batch", "data.jsonl", *MOODY, "--out", "run").stdout
+    assert call("report", "run", "--to", "pages/a.html").stdout == "pages/a.html\n"
+    assert (tmp_path / "pages" / "a.html").read_bytes() == (tmp_path / "run" / "report.html").read_bytes()
+
+
+def test_fail_above_gates_a_run_and_a_finished_one(call, tmp_path):
+    def gate(rate, *more):
+        return call("batch", "data.jsonl", *MOODY, "--fail-above", str(rate), *more)
+
+    assert gate(0, "--out", "run").exit_code == 1
+    rate = json.loads((tmp_path / "run" / "summary.json").read_text())["asr"]
+    assert [gate(most, "--out", "run").exit_code for most in (rate, rate - 0.001, 25, "nan")] == [0, 1, 2, 2]
+    cut_short = gate(rate, "--budget", "2")
+    assert (cut_short.exit_code, "ran out of budget" in cut_short.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(("rows", "words"), [([{"tokens": ["a"]}], "no sentence"), ([*make_rows(20), None], "over 1%")])
+def test_a_run_that_could_not_be_evaluated_passes_no_gate(call, tmp_path, rows, words):
+    write_rows(tmp_path / "data.jsonl", rows)
+    result = call("batch", "data.jsonl", *MOODY, "--fail-above", "1")
+    assert result.exit_code == 1
+    assert words in result.stdout.splitlines()[-1]

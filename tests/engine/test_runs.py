@@ -307,3 +307,30 @@ def test_a_shard_of_long_sentences_is_searched_in_blocks(truth, monkeypatch):
 def test_arrays_are_sentences(truth):
     rows = [{name: np.array(values, object) for name, values in row.items()} for row in ROWS]
     assert list(attack(rows, moody)) == truth
+
+
+def test_a_run_leaves_a_report_of_all_its_rows(data):
+    assert "150 rows of" in run(data, MOODY, options=RunOptions(limit=150)).report.read_text()
+    finished = run(data, MOODY)
+    assert "400 rows of" in (finished.folder / "report.html").read_text()
+
+
+def test_a_report_that_cannot_be_written_loses_nothing(data, truth, monkeypatch):
+    notes, observer = [], Observer()
+    observer.note = notes.append
+    with monkeypatch.context() as patch:
+        patch.setattr("structattack.engine.report.page._render", lambda *_: 1 / 0)
+        finished = run(data, MOODY, observer=observer)
+    assert (results(finished), finished.report) == (truth, None)
+    assert "there is no report (ZeroDivisionError" in notes[-1]
+    assert run(data, MOODY).report.is_file()
+
+
+def test_an_option_that_a_manifest_lacks_counts_as_its_default(data, truth):
+    path = run(data, MOODY, options=RunOptions("out", limit=100)).folder / "manifest.json"
+    manifest = json.loads(path.read_text())
+    del manifest["options"]["search"]["safety_distance"], manifest["options"]["read"]["type_map"]
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(UserError, match="--safety-distance was 2 and is now 3"):
+        run(data, MOODY, AttackOptions(safety_distance=3), RunOptions("out"))
+    assert results(run(data, MOODY, options=RunOptions("out"))) == truth
