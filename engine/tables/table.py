@@ -50,7 +50,7 @@ def _lines(rows: list[Figures], keys: list[str]) -> Iterator[str]:
     if keys:
         yield "| | " + " | ".join(COLUMNS[key][0] for key in keys) + " |"
         yield "| --- |" + " ---: |" * len(keys)
-        for row in rows:
+        for row in (row for row in rows if any(row.get(key) is not None for key in keys)):
             cells = (_cell(row.get(key), COLUMNS[key][1]) for key in keys)
             yield f"| {_escaped(row['name'])} | " + " | ".join(cells) + " |"
 
