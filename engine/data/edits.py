@@ -1,7 +1,7 @@
 """Applying an attack's edits to words and to text."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from rapidfuzz.distance import Levenshtein
 
@@ -11,12 +11,13 @@ from structattack.engine.data.words import Offsets, is_unspaced, word_offsets
 class Edit(TypedDict):
     """`position` counts the words of the original sentence; an insertion goes before that word.
 
-    A deletion's `token` is empty.
+    A deletion's `token` is empty. The edits that replace a name have the `tag` of their place in it.
     """
 
     op: Literal["insert", "replace", "delete"]
     position: int
     token: str
+    tag: NotRequired[str]
 
 
 def last_first(edits: Sequence[Edit]) -> list[Edit]:
@@ -28,8 +29,8 @@ def edits_between(old: list[str], new: list[str]) -> list[Edit]:
     """The fewest edits that turn one sentence into the other."""
     numbers = {word: number for number, word in enumerate({*old, *new})}  # rapidfuzz would compare only hashes
     return [
-        {"op": op, "position": position, "token": "" if op == "delete" else new[source]}  # type: ignore[typeddict-item]
-        for op, position, source in Levenshtein.editops(*([numbers[word] for word in it] for it in (old, new)))
+        {"op": it.tag, "position": it.src_pos, "token": "" if it.tag == "delete" else new[it.dest_pos]}  # type: ignore[typeddict-item]
+        for it in Levenshtein.editops(*([numbers[word] for word in words] for words in (old, new)))
     ]
 
 

@@ -1,7 +1,7 @@
 """Editing CoNLL-U so that ids, heads, multiword tokens and the text stay in step."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -16,6 +16,7 @@ Cells = list[str]
 _TEXT = re.compile(r"# ?text *= *(.*)")
 _IDS = re.compile(r"(?<![^-])\d+")  # in 4, 2-3 and 4.1, the numbers that name words
 _DEPS = re.compile(r"(?<![^|])\d+")
+_EMPTY_NODES = re.compile(r"(?<![^|])\d+\.\d+")
 _MISC_IDS = re.compile(r"(?<![^|])(?:CopyOf|CxnElt)=[^|]*")
 
 
@@ -110,15 +111,22 @@ class Tree:
         return text[: offsets[-1][1]], offsets
 
     def edit(self, edits: Sequence[Edit]) -> None:
-        """A replaced word keeps its tags and its place in the tree; an inserted one hangs from the root as `dep`."""
+        """A replaced word keeps its tags and its place in the tree; an inserted one hangs from the root as `dep`.
+
+        One that lengthens a name is `flat` instead. A deleted word leaves its dependents to the word before it.
+        """
         for edit in last_first(edits):
             self.comments = []  # translations and the like no longer hold
             position, inserted = edit["position"], edit["op"] == "insert"
             index = self._token_at(position, alone=not inserted)
             text, offsets = edit_text(*self.text(), [{**edit, "position": index}])
+            if edit["op"] == "delete":
+                self._delete(position, index)
+                self._set_gaps(text, offsets)
+                continue
             if inserted:
-                self._renumber(after=position)
-                self.tokens.insert(index, Token([self._new_word(position + 1)]))
+                self._renumber(lambda number, position=position: number + (number > position))  # type: ignore[misc]
+                self.tokens.insert(index, Token([self._new_word(position + 1, in_name="tag" in edit)]))
             cells = self.tokens[index].lines[0]
             cells[FORM], cells[LEMMA], cells[MISC] = edit["token"], "_", f"Edit={edit['op']}"
             self._set_gaps(text, offsets)
@@ -156,24 +164,56 @@ class Tree:
             seen += len(token.words)
         return len(self.tokens)
 
-    def _renumber(self, after: int) -> None:
+    def _delete(self, position: int, index: int) -> None:
+        words = self.words
+        gone, heir = words[position], words[position - 1 if position else 1]
+        heads, above = {word[ID]: word[HEAD] for word in words}, heir[HEAD]
+        while above in heads and above != gone[ID]:
+            above = heads.pop(above)
+        if above == gone[ID]:  # the heir would come to hang from itself
+            heir[HEAD], heir[DEPREL] = gone[HEAD], gone[DEPREL]
+        if gone[DEPS] != "_":  # so that all that the graph reached through it is still reached
+            heir[DEPS] = f"{heir[DEPS]}|{gone[DEPS]}"
+        empty_nodes = self.tokens.pop(index).lines[1:]
+        (self.tokens[index - 1].lines if index else self.leading).extend(empty_nodes)
+        self._move_empty_nodes(position)
+        first = {1: 1} if position == 0 else {}
+        self._renumber(lambda number: first.get(number, number - (number > position)))
+        for cells in self.lines():
+            arcs = {tuple(arc.split(":", 1)) for arc in cells[DEPS].split("|") if ":" in arc}
+            arcs = {arc for arc in arcs if arc[0] != cells[ID]}
+            ordered = sorted(arcs, key=lambda arc: ([int(n) for n in re.findall(r"\d+", arc[0])], arc[1]))
+            cells[DEPS] = "|".join(map(":".join, ordered)) or "_"
+
+    def _move_empty_nodes(self, position: int) -> None:
+        """Number those of the deleted word on from those of the word before it."""
+        nodes = [cells for cells in self.lines() if cells[ID].startswith((f"{position}.", f"{position + 1}."))]
+        new = {cells[ID]: f"{position}.{number}" for number, cells in enumerate(nodes, 1)}
+        for cells in self.lines() if new else ():
+            cells[ID] = new.get(cells[ID], cells[ID])
+            cells[DEPS] = _EMPTY_NODES.sub(lambda match: new.get(match[0], match[0]), cells[DEPS])
+
+    def _renumber(self, new: Callable[[int], int]) -> None:
         def shift(match: re.Match[str]) -> str:
-            return str(int(match[0]) + (int(match[0]) > after))
+            return str(new(int(match[0])))
 
         for cells in self.lines():
             cells[ID], cells[HEAD] = _IDS.sub(shift, cells[ID]), _IDS.sub(shift, cells[HEAD])
             cells[DEPS] = _DEPS.sub(shift, cells[DEPS])
             cells[MISC] = _MISC_IDS.sub(lambda item: re.sub(r"(?<=[=,])\d+", shift, item[0]), cells[MISC])
 
-    def _new_word(self, number: int) -> Cells:
+    def _new_word(self, number: int, in_name: bool) -> Cells:
         cells = [str(number), *"_" * 9]
         words = self.words
         if any(word[UPOS] != "_" for word in words):
-            cells[UPOS] = "X"
+            cells[UPOS] = "PROPN" if in_name else "X"
         if root := next((word for word in words if word[HEAD] == "0"), None):
             cells[HEAD], cells[DEPREL] = root[ID], "dep"
+            if in_name:
+                before = words[number - 2]
+                cells[HEAD], cells[DEPREL] = before[HEAD if before[DEPREL].startswith("flat") else ID], "flat"
             if root[DEPS] != "_":
-                cells[DEPS] = f"{root[ID]}:dep"
+                cells[DEPS] = f"{cells[HEAD]}:{cells[DEPREL]}"
         return cells
 
 

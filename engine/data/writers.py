@@ -48,7 +48,8 @@ class Provenance:
     criterion: int = 0
 
     def fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _PROVENANCE}
+        edits = [{"op": it["op"], "position": it["position"], "token": it["token"]} for it in self.edits]
+        return {name: getattr(self, name) for name in _PROVENANCE} | {"edits": edits}
 
 
 _PROVENANCE = tuple(Provenance.__annotations__)

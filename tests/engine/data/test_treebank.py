@@ -65,6 +65,10 @@ def test_a_broken_tree_is_invalid(read, old, new, cause):
         ("insert", 3, "Mira va a Olt el norte, 48 500", "1 2 3 4 5 5.1 6 7 8", [2, 0, 6, 2, 6, 2, 8, 6]),
         ("insert", 5, "Mira va al norte Olt, 48 500", "1 2 3-4 3 4 4.1 5 6 7 8", [2, 0, 5, 5, 2, 2, 8, 5]),
         ("replace", 3, "Mira va a Olt norte, 48 500", "1 2 3 4 4.1 5 6 7", [2, 0, 5, 5, 2, 7, 5]),
+        ("delete", 0, "va al norte, 48 500", "1 2-3 2 3 3.1 4 5 6", [0, 4, 4, 1, 6, 4]),
+        ("delete", 1, "Mira al norte, 48 500", "1 2-3 2 3 3.1 4 5 6", [0, 4, 4, 1, 6, 4]),
+        ("delete", 3, "Mira va a norte, 48 500", "1 2 3 3.1 4 5 6", [2, 0, 4, 2, 6, 4]),
+        ("delete", 4, "Mira va al, 48 500", "1 2 3-4 3 4 4.1 5 6", [2, 0, 4, 2, 6, 4]),
     ],
 )
 def test_edits_keep_the_tree(read, op, position, text, ids, heads):
@@ -79,8 +83,9 @@ def write_edited(sentences, path):
     with open_writer(path, ExportOptions()) as writer:
         for sentence in sentences:
             for position in range(len(sentence.tokens)):
-                for op in ("insert", "replace"):
-                    edits = [{"op": op, "position": position, "token": sentence.tokens[0]}]
+                lengthen = {"position": position + 1, "tag": "I-X"}
+                for op, more in (("insert", {}), ("replace", {}), ("delete", {"token": ""}), ("insert", lengthen)):
+                    edits = [{"op": op, "position": position, "token": sentence.tokens[0]} | more]
                     edited = edit_treebank(sentence, edits)
                     edited.id, edited.tags = str(len(written)), ["B-X"] * len(edited.tokens)
                     writer.write(edited, Provenance(0, edits=edits))
