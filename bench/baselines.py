@@ -8,7 +8,6 @@ import torch
 
 from structattack.engine.attacks import viba_rules as rules
 from structattack.engine.attacks.options import AttackOptions
-from structattack.engine.data.schemes import to_iob2
 from structattack.engine.victims.checkpoint import Checkpoint
 from structattack.engine.victims.protocol import Plain
 
@@ -23,7 +22,8 @@ class Verdict(NamedTuple):
 
 def sequential(words: Words, victim: Plain, options: AttackOptions) -> Verdict:
     """The paper's Algorithm 1 as its authors run it: one sentence a call, and both passes for each candidate."""
-    clean = victim.predict(words)
+    tag = rules.tagger(victim, options)
+    clean = tag(words)
     if clean is None:
         return Verdict("too_long", 0)
     status = "no_position" if set(clean) != {"O"} else "no_entity"
@@ -37,12 +37,13 @@ def sequential(words: Words, victim: Plain, options: AttackOptions) -> Verdict:
         if (key := (j, *edited, *masked)) in tried:
             continue
         tried.add(key)
-        tags, masked_tags = victim.predict(edited), victim.predict(masked)
+        tags, masked_tags = tag(edited), tag(masked)
         if tags is None or masked_tags is None:
             status = "resisted" if status == "resisted" else "too_long"
             continue
         status = "resisted"
-        if rules.changes_far_word(clean, tags, candidate.edit, options.safety_distance) or tags[j] != masked_tags[j]:
+        far = rules.changes_far_word(clean, tags, candidate.edit, options.safety_distance, options.rules == "released")
+        if far or tags[j] != masked_tags[j]:
             found.add(tuple(edited))
             if len(found) == options.wanted:
                 break
@@ -56,14 +57,14 @@ def exhaustive(
     rest = iter(sentences)
     while group := list(islice(rest, _GROUP)):
         answers = dict(zip(map(tuple, group), tag(group), strict=True))
+        lookup = Plain(lambda words, answers=answers: answers[tuple(words)], mask)  # type: ignore[misc]
         wanted = {
             tuple(variant): None
             for words in group
-            for candidate in rules.candidates(words, answers[tuple(words)] or [], options)
+            for candidate in rules.candidates(words, rules.tagger(lookup, options)(words) or [], options)
             for variant in (candidate.tokens(words), candidate.masked(words, mask))
         }
         answers |= zip(wanted, tag([list(words) for words in wanted]), strict=True)
-        lookup = Plain(lambda words, answers=answers: answers[tuple(words)], mask)  # type: ignore[misc]
         yield from (sequential(words, lookup, options) for words in group)
 
 
@@ -92,6 +93,6 @@ class PaddedTagger:
                 input_ids=ids.to(self._model.device), attention_mask=mask.to(self._model.device)
             ).logits
             for i, labels in zip(batch, logits.argmax(2).tolist(), strict=True):
-                tags[i] = to_iob2([vocabulary.labels[labels[first]] for first in encoded[i][1]])
+                tags[i] = [vocabulary.labels[labels[first]] for first in encoded[i][1]]
                 self.queries, self.tokens = self.queries + 1, self.tokens + lengths[i]
         return tags

@@ -47,6 +47,8 @@ def _figures(run: Run) -> list[tuple[str, str]]:
     summary, seconds = run.summary, run.summary["seconds"]
     statuses = ", ".join(f"{count:,} {status}" for status, count in summary["statuses"].items() if count)
     lines = [("Rows", f"{summary['rows']:,}: {statuses}"), ("Success rate", _rate(summary))]
+    if summary.get("strict_asr") is not None:
+        lines.append(("Strict rate", f"{summary['strict_asr']:.1%}, leaving out possible label shift"))
     if summary["paper_sentences"]:
         over = f"the {summary['paper_sentences']:,} sentences with a gold entity and an O"
         lines.append(("As in the paper", f"{_percent(summary['paper_asr'])} of {over}"))
@@ -56,6 +58,9 @@ def _figures(run: Run) -> list[tuple[str, str]]:
         lines.append(("Clean F1", "{f1:.1%} (precision {precision:.1%}, recall {recall:.1%})".format(**clean)))
     lines += _structure(summary["structure"], summary["workers"][0]["task"]) if "structure" in summary else []
     lines.append(("Examples", f"{summary['examples']:,} from {summary['queries']:,} queries"))
+    if summary.get("edit_distance"):
+        similarity = "" if summary["similarity"] is None else f", similarity {summary['similarity']:.3f}"
+        lines.append(("Closeness", f"edit distance {summary['edit_distance']:.2f}{similarity}"))
     speed = f"{summary['rows_per_second']:,.1f} rows a second for {duration(seconds['attack'])}"
     lines.append(("Speed", f"{speed}, after {duration(seconds['startup'])} of start-up"))
     lines.append(("Attacker" if summary["statuses"].get("generated") else "Victim", _path(summary["workers"])))
@@ -117,6 +122,8 @@ def _why(row: dict[str, Any], example: dict[str, Any]) -> str:
     if example.get("criterion") == 2:
         entity = " ".join(row["tokens"][slice(*example["entity"])])
         return f"the new word's tag changes when {entity} is masked"
+    if "strict" in row:
+        return "the edits change tags" + ("" if row["strict"] else ", which may be label shift")
     return "the edit changes the tags of other words"
 
 

@@ -120,12 +120,16 @@ def _results(
     rest = iter(sentences)
     head = list(islice(rest, HEAD))
     read = read or ReadOptions()
-    sample = (row for row in Items(0, head, read).rows() if isinstance(row, Sentence))
+    sample = [row for row in Items(0, head, read).rows() if isinstance(row, Sentence)]
+    words = sample_of(sample)
     if isinstance(chosen, StructureAttack):
-        words = sample_of(sample)
-        worker = Worker(_annotators(victim, chosen.options, words), chosen, words, encode=False)
+        models = _annotators(victim, chosen.options, words)
     else:
-        worker = Worker({VICTIM: load(victim, tokenizer, sample=sample)}, chosen, [], encode=False)
+        models = {VICTIM: load(victim, tokenizer, sample=sample)}
+        if isinstance(options := getattr(chosen, "options", None), AttackOptions):
+            own = victim if isinstance(victim, VictimOptions) else VictimOptions()
+            models = with_ensemble(models[VICTIM], locate_beside(options, None), own, options, words)
+    worker = Worker(models, chosen, words, encode=False)
     shards = drive(ItemStream(chain(head, rest), read), InProcess(worker))
     return chain.from_iterable(shard.results for shard in shards)
 

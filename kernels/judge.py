@@ -1,7 +1,8 @@
 """From logits to tags to verdicts, on the victim's device.
 
-Tags are IOB2 codes: 0 is O, and entity type t (from 1) has 2t - 1 for B and 2t for I. A margin is how far the logits
-are from giving another answer; it is NaN where they are not finite, which no threshold lets through.
+Tags are IOB2 codes: 0 is O, and entity type t (from 1) has 2t - 1 for B and 2t for I. Raw codes also have 0 for O, and
+l + 1 for any other label l. A margin is how far the logits are from giving another answer; it is NaN where they are not
+finite, which no threshold lets through.
 """
 
 from dataclasses import dataclass
@@ -38,6 +39,16 @@ def decode(labels: Tensor, margins: Tensor, row: Tensor, scheme: Scheme) -> tupl
     inside = follows & (types == types.roll(1)) & ~scheme.closes.index_select(0, labels).roll(1)
     tags = (2 * types - 1 + inside).clamp_(min=0)
     return tags, torch.where(follows, torch.minimum(margins, margins.roll(1)), margins)
+
+
+def raw_codes(labels: Tensor, scheme: Scheme) -> Tensor:
+    return ((labels + 1) * (scheme.type.index_select(0, labels) > 0)).int()
+
+
+def narrowed(tags: Tensor, words: Words, free: Tensor, watched: Tensor) -> Tensor:
+    """`free`, emptied for the rows in which a watched word is O."""
+    outside = (_within(words, watched) & (tags == 0)).to(tags.dtype)
+    return free * (tags.new_zeros(len(free)).index_add_(0, words.row, outside) == 0)[:, None]
 
 
 def judge(

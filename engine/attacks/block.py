@@ -9,6 +9,7 @@ import numpy as np
 
 from structattack.engine.attacks.requests import Encode, Search, Tag
 from structattack.engine.attacks.results import Example, Result, invalid_result, new_result
+from structattack.engine.data.schemes import to_iob2
 from structattack.engine.data.sentence import Invalid, Row, Sentence
 from structattack.engine.victims.protocol import Plain, Pool, Reply, Splices, Victim, ranges
 
@@ -24,14 +25,20 @@ class Block:
     results: list[Result]  # one a sentence, for the attack to fill in
     live: np.ndarray  # the sentences that have a clean prediction
     pool: Pool
-    clean: np.ndarray  # [pool words]: IOB2 codes; O for the mask words and the other sentences
+    clean: np.ndarray  # [pool words]: IOB2 or raw codes; O for the mask words and the other sentences
     names: list[str]  # of those codes
     appetite: int  # the fewest pieces that are worth a request
     tie: float  # no example may rest on a margin this narrow
+    raw: bool  # whether the codes are of the victim's own labels
+
+    def named(self, codes: np.ndarray, at: int, words: int) -> list[str]:
+        names = self.names
+        return [names[code] for code in codes[at : at + words].tolist()]
 
     def tags(self, reply: Reply, at: int, words: int) -> list[str]:
-        names = self.names
-        return [names[code] for code in reply.tags[at : at + words].tolist()]
+        """In IOB2."""
+        tags = self.named(reply.tags, at, words)
+        return to_iob2(tags) if self.raw else tags
 
     def give_up(self, sentence: int, cause: str) -> None:
         """A row that cannot be attacked further. It keeps the examples that it has."""
@@ -45,6 +52,8 @@ class Block:
 
 
 class Attack(Protocol):
+    """One whose `raw_labels` is true gets blocks with the victim's own labels."""
+
     @property
     def needs(self) -> Mapping[str, frozenset[str]]:
         """For each model, the kinds of answer."""
@@ -81,12 +90,13 @@ def search_entities(
     squares = np.cumsum([len(sentence.tokens) ** 2 for sentence in sentences])
     cuts = np.flatnonzero(np.diff(squares // _MOST_SQUARED_WORDS)) + 1
     for low, high in pairwise([0, *cuts.tolist(), len(sentences)] if sentences else []):
-        block = yield from _predict(sentences[low:high], results[low:high], victim, strict=attack is not None)
+        block = yield from _predict(sentences[low:high], results[low:high], victim, attack)
         if attack and len(block.live):
             yield from attack.search(block)
 
 
-def _predict(sentences: list[Sentence], results: list[Result], victim: Victim, strict: bool) -> Search[Block]:
+def _predict(sentences: list[Sentence], results: list[Result], victim: Victim, attack: Attack | None) -> Search[Block]:
+    strict, raw = attack is not None, getattr(attack, "raw_labels", False)
     pool: Pool = yield Encode([sentence.tokens for sentence in sentences])
     starts, counts = pool.bounds[:-1], np.diff(pool.bounds)
     pieces = pool.pieces(starts, counts)
@@ -94,12 +104,13 @@ def _predict(sentences: list[Sentence], results: list[Result], victim: Victim, s
     clean = np.zeros(len(pool.word_ids), np.int16)
     broken = tied = live[:0]
     if len(live):
-        reply: Reply = yield Tag(Splices.whole("clean", pool, live, judged=True))
+        reply: Reply = yield Tag(Splices.whole("clean", pool, live, judged=True, raw=raw))
         sure = (reply.least > victim.tie) | ~(strict & reply.hit | reply.broken)
         broken, tied, live = live[reply.broken], live[~sure & ~reply.broken], live[sure]
         clean[ranges(starts[live], counts[live])] = reply.tags[ranges(reply.at[sure], counts[live])]
 
-    block = Block(sentences, results, live, pool, clean, victim.tagset.names, victim.appetite, victim.tie)
+    names = victim.tagset.raw_names if raw else victim.tagset.names
+    block = Block(sentences, results, live, pool, clean, names, victim.appetite, victim.tie, raw)
     for sentence in np.flatnonzero(pieces > pool.limit).tolist():
         block.too_long(sentence, f"{pieces[sentence]:,} tokens, and the victim takes {pool.limit:,}")
         results[sentence]["queries"] = 0
@@ -109,7 +120,8 @@ def _predict(sentences: list[Sentence], results: list[Result], victim: Victim, s
         block.give_up(sentence, "two labels tie within rounding for one of its words, so no example could be replayed")
     predicted, bounds = np.array(block.names, object)[clean].tolist(), pool.bounds.tolist()
     for sentence in live.tolist():
-        results[sentence]["predicted"] = predicted[bounds[sentence] : bounds[sentence + 1]]
+        tags = predicted[bounds[sentence] : bounds[sentence + 1]]
+        results[sentence]["predicted"] = to_iob2(tags) if raw else tags
     return block
 
 

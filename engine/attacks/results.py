@@ -3,6 +3,7 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 from structattack.engine.data.edits import Edit, edit_text, last_first
+from structattack.engine.data.schemes import spans
 from structattack.engine.data.sentence import Sentence
 
 Status = Literal["success", "resisted", "no_entity", "no_position", "budget", "too_long", "invalid", "generated"]
@@ -16,6 +17,7 @@ class Example(TypedDict):
     edits: list[Edit]
     entity: NotRequired[list[int]]
     criterion: NotRequired[int]
+    similarity: NotRequired[float | None]
     text: NotRequired[str]
     offsets: NotRequired[list[tuple[int, int]]]
 
@@ -33,7 +35,9 @@ class Result(TypedDict):
     offsets: NotRequired[list[tuple[int, int]]]
     task: NotRequired[Literal["parse", "pos"]]  # such rows have more; see docs/parsers.md
     reason: NotRequired[str]
+    strict: NotRequired[bool]  # RockNER and CLARE: whether it is a success that no label shift can explain
     entities_broken: NotRequired[list[int]]  # with --per-sentence all: how many by Criterion 1, and by Criterion 2
+    entities: NotRequired[int]  # of how many, where the rules join neighbouring ones
 
 
 def invalid_result(index: int, id: Any, reason: str) -> Result:
@@ -65,6 +69,11 @@ def apply_edits(items: list[str], edits: list[Edit], fill: str | None = None) ->
     return edited
 
 
+def carry_tags(tags: list[str], edits: list[Edit], new: str = "O") -> list[str]:
+    """A new word gets its edit's own tag, or else `new`."""
+    return apply_edits(tags, [edit | {"token": edit.get("tag", new)} for edit in edits])
+
+
 def breaks_entity(tags: list[str], edit: Edit) -> bool:
     tag = tags[edit["position"]] if edit["position"] < len(tags) else "O"
     return tag[0] == "I" or (tag != "O" and edit["op"] != "insert")
@@ -80,8 +89,19 @@ def new_example(result: Result, edits: list[Edit], predicted: list[str]) -> Exam
         "edits": edits,
     }
     for edit in edits:
+        if "tag" in edit:
+            example["labels"] = _renamed_labels(tags, result["predicted"], edits)
+            break
         if breaks_entity(tags, edit):
             example["labels"] = None
     if "text" in result:
         example["text"], example["offsets"] = edit_text(result["text"], result["offsets"], edits)
     return example
+
+
+def _renamed_labels(tags: list[str], predicted: list[str], edits: list[Edit]) -> list[str] | None:
+    """New names replace predicted entities, so the labels hold only where the victim had those right."""
+    starts = {edit["position"] for edit in edits if edit.get("tag", "O")[0] == "B"}
+    right = {span for span in spans(predicted) if span[0] in starts} <= set(spans(tags))
+    broken = any(breaks_entity(tags, edit) for edit in edits if "tag" not in edit)
+    return carry_tags(tags, edits) if right and not broken else None

@@ -27,21 +27,24 @@ class Viba:
     needs = MappingProxyType({VICTIM: frozenset({"tags"})})
 
     def __init__(self, options: AttackOptions) -> None:
-        self.options = options
+        self.options, self.raw_labels = options, options.rules == "released"
 
     def search(self, block: Block) -> Search[None]:
         return _Search(block, self.options).run()
 
     def fault(self, result: Result, example: Example, victim: Plain) -> str | None:
-        words, clean, edit = result["tokens"], result["predicted"], example["edits"][0]
+        words, clean, predicted, edit = result["tokens"], result["predicted"], example["predicted"], example["edits"][0]
+        tag = rules.tagger(victim, self.options)
+        if self.raw_labels:  # results hold only IOB2
+            clean, predicted = tag(words) or [], tag(example["tokens"]) or []
         candidate = rules.Candidate((example["entity"][0], example["entity"][1]), edit)
         if len(example["edits"]) > 1 or candidate not in rules.candidates(words, clean, self.options):
             return "the edit is not one that the rules allow"
         if example["criterion"] == 1:
-            met = rules.changes_far_word(clean, example["predicted"], edit, self.options.safety_distance)
+            met = rules.changes_far_word(clean, predicted, edit, self.options.safety_distance, self.raw_labels)
         else:
-            tags = victim.predict(candidate.masked(words, victim.mask_word))
-            met = tags is not None and tags[edit["position"]] != example["predicted"][edit["position"]]
+            tags = tag(candidate.masked(words, victim.mask_word))
+            met = tags is not None and tags[edit["position"]] != predicted[edit["position"]]
         return None if met else f"Criterion {example['criterion']} is not met"
 
 
@@ -148,8 +151,9 @@ class _Search:
                 predicted = block.tags(reply, at, len(result["tokens"]) + grows)
                 edit: Edit = {"op": options.edit, "position": j, "token": result["tokens"][word]}
                 if last > j:
-                    tags = block.tags(after, mask_at + (j > 0), last - j + 1) if mask >= 0 else None
-                    edit["position"] = self._which_position(result, predicted, edit, last, tags)
+                    tags = block.named(after.tags, mask_at + (j > 0), last - j + 1) if mask >= 0 else None
+                    unmasked = block.named(reply.tags, at, len(predicted))
+                    edit["position"] = self._which_position(s, unmasked, edit, last, tags)
                 example = new_example(result, [edit], predicted)
                 example["entity"], example["criterion"] = [start, end], 1 if mask < 0 else 2
                 if options.wanted == 1 or self._is_new(s, example):
@@ -171,13 +175,15 @@ class _Search:
         return len(seen) > before
 
     def _which_position(
-        self, result: Result, predicted: list[str], edit: Edit, last: int, masked_tags: list[str] | None
+        self, sentence: int, predicted: list[str], edit: Edit, last: int, masked_tags: list[str] | None
     ) -> int:
         """Of several insertions that give the same words, one that meets the criterion."""
         j = edit["position"]
         if masked_tags is not None:
             return next(j + i for i, tag in enumerate(masked_tags) if tag != predicted[j + i])
-        return j if rules.changes_far_word(result["predicted"], predicted, edit, self.options.safety_distance) else last
+        clean = self.block.named(self.block.clean, self.block.pool.bounds[sentence], len(predicted) - 1)
+        places, rule = (j, last, *range(j + 1, last)), (self.options.safety_distance, self.block.raw)
+        return next(i for i in places if rules.changes_far_word(clean, predicted, edit | {"position": i}, *rule))
 
     def _mask_the_rest(self, hits: np.ndarray) -> Search[None]:
         """EASR2 needs Criterion 2 for the hits of Criterion 1 too, but only where nothing has met it for the entity."""
@@ -210,5 +216,7 @@ class _Search:
                 result["status"] = "success" if result["examples"] else status
             if self.exhaustive:
                 result["entities_broken"] = broken[sentence].tolist()
+                if block.raw:
+                    result["entities"] = len(rules.entities(result["predicted"], self.options))
         for sentence in self.failed:
             block.give_up(sentence, f"{NOT_FINITE} for an edit of it")

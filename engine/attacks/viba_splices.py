@@ -37,6 +37,7 @@ def edited(block: Block, table: Table, candidates: np.ndarray, options: AttackOp
         origins=_columns(start, block.pool.masks, rest),  # the new word is expected to be O, as a mask word is
         free=_columns(last - start - distance, j - start + distance + 1),  # near every position that gives these words
         watched=_columns(j - start, last - start + 1),
+        raw=block.raw,
     )
 
 
@@ -70,4 +71,5 @@ def masked(
         origins=unmasked.at[rows, None] + counts.cumsum(1) - counts,
         free=_columns(before, j - start),
         watched=np.zeros((len(rows), 2), np.int64),
+        raw=block.raw,
     )

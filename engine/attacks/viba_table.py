@@ -44,8 +44,12 @@ STATUSES: tuple[Status, ...] = ("no_entity", "no_position", "too_long", "resiste
 
 def find_boundaries(block: Block) -> Boundaries:
     clean, pool = block.clean, block.pool
-    inside = (clean > 0) & (clean % 2 == 0)
-    start = np.flatnonzero(clean % 2 == 1)
+    if block.raw:  # an entity is a whole run of labels other than O
+        inside = (clean > 0) & (np.roll(clean, 1) > 0)
+        inside[pool.bounds] = False
+    else:
+        inside = (clean > 0) & (clean % 2 == 0)
+    start = np.flatnonzero((clean > 0) & ~inside)
     end = np.flatnonzero((clean[:-1] > 0) & ~inside[1:]) + 1
     sentence = np.searchsorted(pool.bounds, start, "right") - 1
 

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from structattack.engine.attacks.results import Status
 from structattack.engine.report.structure import summarise_structure
-from structattack.engine.runtime.tally import examples, group
+from structattack.engine.runtime.tally import UNLIKE, examples, group
 from structattack.engine.scoring.spans import f1_from_counts, share, wilson_interval
 
 TOLERATED = 0.01  # of the rows may be invalid or too long
@@ -15,17 +15,19 @@ def summarise(counts: Counter[str], exhaustive: bool, victim_types: set[str]) ->
     statuses = group(counts, "status")
     success, cut_short = statuses["success"], statuses["budget"]
     attacked = success + statuses["resisted"] + cut_short
-    paper = group(counts, "paper")
+    paper, strict = group(counts, "paper"), group(counts, "strict")
     summary = {
         "rows": counts["rows"],
         "statuses": {status: statuses[status] for status in get_args(Status)},
         "asr": share(success, attacked),
         "asr_upper": share(success + cut_short, attacked),
         "asr_interval": wilson_interval(success, attacked) if attacked else None,
+        "strict_asr": share(strict["success"], strict.total()),
         "paper_asr": share(paper["success"], paper.total()),
         "paper_sentences": paper.total(),
         "examples": examples(counts),
         "unlabelled_examples": counts["unlabelled_examples"],
+        **summarise_closeness(counts),
         "queries": counts["queries"],
         "tokens": dict(group(counts, "tokens")),
         **_clean_scores(counts, victim_types),
@@ -37,6 +39,15 @@ def summarise(counts: Counter[str], exhaustive: bool, victim_types: set[str]) ->
     if exhaustive:
         summary |= {f"easr{n}": share(counts[f"broken:{n}"], counts["entities"]) for n in (1, 2)}
     return summary
+
+
+def summarise_closeness(counts: Counter[str]) -> dict[str, float | None]:
+    """Means over the examples."""
+    whole = UNLIKE * counts["similarities"]
+    return {
+        "similarity": share(whole - counts["unlike"], whole),
+        "edit_distance": share(counts["edit_distance"], examples(counts)),
+    }
 
 
 def estimate(summary: dict[str, Any], rows: float) -> dict[str, int]:

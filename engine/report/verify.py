@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from structattack.engine.attacks.baseline import Baseline
 from structattack.engine.attacks.block import Attack
 from structattack.engine.attacks.options import REFERENCES, TAGGER, AttackOptions
 from structattack.engine.attacks.registry import make_attack
@@ -89,6 +90,8 @@ def faults(result: Result, attack: Attack, victim: Plain) -> Iterator[str]:
             fault = "its words or labels are not what its edits give"
         elif victim.predict(example["tokens"]) != example["predicted"]:
             fault = "its prediction does not replay"
+        elif isinstance(attack, Baseline) and result["strict"] != attack.strict(result):
+            fault = f"it is {'not ' if result['strict'] else ''}a strict success"
         else:
             fault = attack.fault(result, example, victim)
         if fault:

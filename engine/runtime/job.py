@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.attacks.options import GAZETTEER, AttackOptions
 from structattack.engine.attacks.registry import make_attack
 from structattack.engine.errors import UserError
 from structattack.engine.runtime.shard import Worker
-from structattack.engine.victims.locate import Location, locate
+from structattack.engine.victims.locate import Location, locate, locate_file
 from structattack.engine.victims.options import DEFAULT_VICTIM, VictimOptions
 
 
@@ -20,7 +20,7 @@ def locate_victim(victim: VictimOptions, attack: AttackOptions) -> Location | No
 
 
 def locate_beside(attack: AttackOptions, victim: Location | None) -> dict[str, Location]:
-    beside = {role: locate(name) for role, name in attack.roles.items()}
+    beside = {role: (locate_file if role == GAZETTEER else locate)(name) for role, name in attack.beside.items()}
     # One spaCy pipeline is a parser and, apart from that, a tagger.
     if victim and victim.kind != "spacy" and (same := [role for role in beside if beside[role] == victim]):
         raise UserError(f"The {same[0]} is the victim itself. It must be another model.")

@@ -11,6 +11,7 @@ import numpy as np
 
 from structattack.engine.attacks.requests import Ask, Confirm, Encode, Search, Tag
 from structattack.engine.victims.protocol import Launch, Reply, Splices, Victim, ranges
+from structattack.engine.victims.screen import ScreenFailure
 
 T = TypeVar("T")
 Task = Generator[Launch | None, None, T]
@@ -24,6 +25,8 @@ class ModelFailure(Exception):
 def _in_model() -> Iterator[None]:
     try:
         yield
+    except ScreenFailure:
+        raise
     except Exception as error:
         raise ModelFailure(f"{type(error).__name__}: {error}") from error
 

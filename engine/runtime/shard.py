@@ -12,8 +12,10 @@ from typing import Any
 
 import orjson
 
+from structattack.engine.attacks.baseline import Baseline
 from structattack.engine.attacks.block import BREATH, Attack, SearchRows, attack_rows, search_entities
-from structattack.engine.attacks.options import ATTACKER
+from structattack.engine.attacks.closeness import score_similarity
+from structattack.engine.attacks.options import ATTACKER, ENCODER
 from structattack.engine.attacks.requests import VICTIM, Search
 from structattack.engine.attacks.results import Result, invalid_result
 from structattack.engine.attacks.structure import StructureAttack
@@ -74,6 +76,10 @@ class Worker:
         else:
             self._search = partial(search_entities, self.victim, attack)
             self._probe = partial(attack_rows, [Sentence(BUILT_IN[0])], 0, partial(search_entities, self.victim, None))
+        if isinstance(attack, Baseline):
+            attack.prepare(models, sample)
+        # On a CPU, more rows of a dear attack would only be found to take too long.
+        self._most_rows = _FEW if getattr(attack, "dear", False) and self.victim.depth == 1 else math.inf
         self._scheduler: Scheduler[Shard] = Scheduler()
         self._reported, self._rows = Counter(self.victim.tokens), 0
 
@@ -92,7 +98,8 @@ class Worker:
 
     def _shard(self, bundle: Bundle) -> Task[Shard]:
         began = time.perf_counter()
-        results = yield from _within(_MOST_SECONDS if len(bundle) > _FEW else math.inf, self._results(bundle))
+        seconds = 0 if len(bundle) > self._most_rows else _MOST_SECONDS if len(bundle) > _FEW else math.inf
+        results = yield from _within(seconds, self._results(bundle))
         if results is None:
             return Shard(bundle.start, len(bundle), abandoned=True, worker=self.describe())
         shard = Shard(bundle.start, len(bundle), size=bundle.size)
@@ -117,7 +124,10 @@ class Worker:
         while True:
             try:
                 search = attack_rows(bundle.rows(), bundle.start, self._search)
-                return (yield from serve(search, self._models))
+                results = yield from serve(search, self._models)
+                if ENCODER in self._models:
+                    yield from serve(score_similarity(results), self._models)
+                return results
             except ScreenFailure:
                 continue
             except ModelFailure as failure:

@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from structattack.engine.attacks.closeness import edit_distance
 from structattack.engine.attacks.results import Result
 from structattack.engine.data.schemes import spans
 from structattack.engine.runtime.structure_tally import tally_structure
+
+UNLIKE = 10_000  # parts of one minus a similarity: whole numbers add up alike in any order
 
 
 def tally(results: Iterable[Result]) -> Counter[str]:
     """Keys are plain names or `group:name`."""
     keys: list[str] = []
     structure: Counter[str] = Counter()
-    queries = entities = 0
+    queries = entities = distance = unlike = 0
     broken = [0, 0]
     for result in results:
         status, examples = result["status"], result["examples"]
@@ -22,11 +25,17 @@ def tally(results: Iterable[Result]) -> Counter[str]:
             keys.append(f"criterion:{example.get('criterion', 0)}")
             if example["labels"] is None:
                 keys.append("unlabelled_examples")
+            distance += edit_distance(result, example)
+            if (similarity := example.get("similarity")) is not None:
+                keys.append("similarities")
+                unlike += round((1 - similarity) * UNLIKE)
+        if "strict" in result:
+            keys.append("strict:success" if result["strict"] else "strict:other")
         if "task" in result:
             structure.update(tally_structure(dict(result)) if "predicted" in result else {})
             continue
         found = spans(result["predicted"]) if status != "no_entity" and "predicted" in result else []
-        entities += len(found)
+        entities += result.get("entities", len(found))
         if "entities_broken" in result:
             broken = [total + more for total, more in zip(broken, result["entities_broken"], strict=True)]
         gold = result.get("gold")
@@ -40,6 +49,7 @@ def tally(results: Iterable[Result]) -> Counter[str]:
                 keys += ["correct:" + span[2] for span in found if span in truth]
     counts = Counter(keys) + structure
     counts.update({"queries": queries, "entities": entities, "broken:1": broken[0], "broken:2": broken[1]})
+    counts.update({"edit_distance": distance, "unlike": unlike})
     return +counts
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from structattack.engine.data.schemes import split_label
 from structattack.engine.victims.protocol import Launch, Reply, Splices, offsets
 from structattack.engine.victims.tagset import TagSet
-from structattack.kernels.judge import Scheme, decode, judge
+from structattack.kernels.judge import Scheme, decode, judge, narrowed, raw_codes
 from structattack.kernels.splice import Words
 
 
@@ -38,22 +38,30 @@ class Table(NamedTuple):
     window: Tensor
     free: Tensor
     watched: Tensor
+    raw: bool = False
 
     @staticmethod
     def of(splices: Splices, rows: np.ndarray, device: torch.device) -> "Table":
         part = splices[rows]
         columns = [part.starts, part.counts, part.origins - part.starts, part.window, part.free, part.watched]
         flat = upload(np.concatenate([column.ravel() for column in columns]), device)
-        return Table(*(piece.view(len(rows), -1) for piece in flat.split([column.size for column in columns])))
+        starts, counts, shifts, window, free, watched = (
+            piece.view(len(rows), -1) for piece in flat.split([column.size for column in columns])
+        )
+        return Table(starts, counts, shifts, window, free, watched, splices.raw)
 
 
 def verdicts(
     labels: Tensor, margins: Tensor, words: Words, table: Table, expected: Tensor, scheme: Scheme
 ) -> tuple[Tensor, ...]:
     """The tags, margins, hit, margin and least of a `Reply`."""
-    tags, margins = decode(labels, margins, words.row, scheme)
+    if table.raw:
+        tags = raw_codes(labels, scheme)
+        free = narrowed(tags, words, table.free, table.watched)
+    else:
+        (tags, margins), free = decode(labels, margins, words.row, scheme), table.free
     wanted = expected.index_select(0, words.source + table.shifts.flatten().index_select(0, words.segment))
-    return tags.to(torch.int16), margins, *judge(tags, margins, wanted, words, table.free, table.watched)
+    return tags.to(torch.int16), margins, *judge(tags, margins, wanted, words, free, table.watched)
 
 
 def download(batches: list[tuple[Tensor, ...]], splices: Splices, order: np.ndarray, exact: bool) -> Launch:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from structattack.engine.data.schemes import from_spans, to_iob2
+from structattack.engine.data.schemes import from_spans
 from structattack.engine.errors import UserError
 from structattack.engine.victims.answering import Table, download, scheme_of, verdicts
 from structattack.engine.victims.lexicon import number, pool_words
@@ -41,11 +41,11 @@ def call(tagger: Tagger, sentences: list[list[str]]) -> list[list[str]]:
 
 
 def plain_tagger(tagger: Tagger, options: VictimOptions) -> Plain:
-    def predict(words: list[str]) -> list[str] | None:
+    def labels(words: list[str]) -> list[str] | None:
         too_long = options.max_length and len(words) > options.max_length
-        return None if too_long else to_iob2(call(tagger, [list(words)])[0])
+        return None if too_long else call(tagger, [list(words)])[0]
 
-    return Plain(predict, options.mask_token or _MASK)
+    return Plain(labels, options.mask_token or _MASK)
 
 
 class CallableVictim:

@@ -1,5 +1,6 @@
 """A masked language model that proposes words."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,8 +13,10 @@ from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.vocabulary import for_split_words
 
-_FILLS = 50
-_CONTEXT = 24  # words on each side of a mask
+_FILLS, RANKED = 50, 100
+CONTEXT = 24  # words on each side of a mask
+
+Gap = tuple[Sequence[str | None], int]  # a sentence, with None for any other masked word, and the word to fill
 
 
 def piece_texts(tokenizer: Any) -> list[str]:
@@ -28,20 +31,23 @@ def whole_words(tokenizer: Any, lexicon: Lexicon) -> dict[int, str]:
 
 
 class Filler:
-    gives = frozenset({"fills"})
+    gives = frozenset({"fills", "ranked"})
 
     def __init__(self, model: Any, tokenizer: Any, limit: int) -> None:
         self._model, self._limit = model, limit
         tokenizer = for_split_words(tokenizer)
         self._lexicon, self._mask = Lexicon(tokenizer), tokenizer.mask_token
         whole = whole_words(tokenizer, self._lexicon)
-        self._whole, self._words = torch.tensor(list(whole), device=model.device), list(whole.values())
+        self._whole, self.words = torch.tensor(list(whole), device=model.device), list(whole.values())
+
+    def fills(self, gaps: Sequence[Gap]) -> list[list[str]]:
+        return [[word for word, _ in ranked[:_FILLS]] for ranked in self.ranked(gaps)]
 
     @torch.inference_mode()
-    def fills(self, gaps: list[tuple[list[str], int]]) -> list[list[str]]:
-        """For each sentence and position, the likeliest whole words to stand there, best first."""
+    def ranked(self, gaps: Sequence[Gap]) -> list[list[tuple[str, float]]]:
+        """For each gap, the likeliest whole words to stand there, best first, with their probabilities."""
         rows, masks = zip(*(self._masked(words, at) for words, at in gaps), strict=True)
-        found: list[list[str]] = [[] for _ in gaps]
+        found: list[list[tuple[str, float]]] = [[] for _ in gaps]
         for bucket, ids, mask in batches(self._model, list(rows)):
             wanted = torch.arange(len(bucket)), torch.tensor([masks[row] for row in bucket])
 
@@ -50,15 +56,18 @@ class Filler:
                 output.last_hidden_state = output.last_hidden_state[wanted][:, None]
 
             with self._model.base_model.register_forward_hook(keep_masks):
-                logits = self._model(input_ids=ids, attention_mask=mask).logits[:, 0, self._whole]
-            for row, best in zip(bucket, logits.topk(min(_FILLS, len(self._words))).indices.tolist(), strict=True):
-                found[row] = [self._words[number] for number in best]
+                logits = self._model(input_ids=ids, attention_mask=mask).logits[:, 0]
+            best = logits[:, self._whole].topk(min(RANKED, len(self.words)))
+            probabilities = (best.values - logits.logsumexp(1, keepdim=True)).exp().tolist()
+            for row, numbers, shares in zip(bucket, best.indices.tolist(), probabilities, strict=True):
+                found[row] = [(self.words[number], share) for number, share in zip(numbers, shares, strict=True)]
         return found
 
-    def _masked(self, words: list[str], at: int) -> tuple[list[int], int]:
+    def _masked(self, words: Sequence[str | None], at: int) -> tuple[list[int], int]:
         """The ids, or none if even the nearest words are too long, and where the mask is."""
-        before, lexicon = words[max(at - _CONTEXT, 0) : at], self._lexicon
-        _, pieces, first = lexicon.encode([*before, self._mask, *words[at + 1 : at + 1 + _CONTEXT]])
+        before, lexicon = words[max(at - CONTEXT, 0) : at], self._lexicon
+        near = [*before, None, *words[at + 1 : at + 1 + CONTEXT]]
+        _, pieces, first = lexicon.encode([self._mask if word is None else word for word in near])
         ids = [*lexicon.opening, *pieces[: first[-1]].tolist(), *lexicon.closing]
         return ids if len(ids) <= self._limit else [], len(lexicon.opening) + int(first[len(before)])
 

@@ -19,7 +19,7 @@ _MODEL_FILES = (".json", ".safetensors", ".txt", ".model", ".py")
 
 @dataclass(frozen=True)
 class Location:
-    kind: Literal["hub", "folder", "own", "onnx", "spacy", "object"]
+    kind: Literal["hub", "folder", "own", "onnx", "spacy", "object", "file"]
     name: str  # absolute, if it is a path
     fingerprint: str  # for the Hub, the commit
     directory: str = ""  # for module:object, the folder from which the module is imported
@@ -57,8 +57,18 @@ def locate(name: str, directory: str = "") -> Location:
     return _locate_on_hub(name)
 
 
+def locate_file(name: str) -> Location:
+    """For data that an attack reads, such as a gazetteer."""
+    path = Path(os.path.abspath(os.path.expanduser(name)))
+    return Location("file", str(path), sha256(path))
+
+
 def recheck(location: Location, fingerprint: str) -> None:
     """Refuse a victim that is not, on this machine and now, the one that was fingerprinted."""
+    if location.kind == "file":
+        if locate_file(location.name).fingerprint != fingerprint:
+            raise UserError(f"{location.name} has changed since the run began.")
+        return
     name = f"spacy:{location.name}" if location.kind == "spacy" else location.name
     if (location if location.kind == "hub" else locate(name, location.directory)).fingerprint != fingerprint:
         raise UserError(f"The victim {location.name} is not the one with which the run began.")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from structattack.engine.data.schemes import to_iob2
 from structattack.engine.victims.screen import Screen
 from structattack.engine.victims.tagset import TagSet
 
@@ -51,7 +52,8 @@ class Pool:
 class Splices:
     """Sentences to tag, each made of segments of a pool, and the tags that they should get.
 
-    A row is a hit if a word in its `window` and outside its `free` span gets another tag than expected.
+    A row is a hit if a word in its `window` and outside its `free` span gets another tag than expected. With
+    `raw`, the tags are the model's own labels, and no word is free in a row where a watched word is O.
     """
 
     stage: str  # rows of one stage are alike in how often they need confirming
@@ -63,6 +65,7 @@ class Splices:
     origins: np.ndarray  # [rows, segments]: where in `expected` each segment's first word is
     free: np.ndarray  # [rows, 2]
     watched: np.ndarray  # [rows, 2]: free words whose tags must be sure even when the row is no hit
+    raw: bool = False
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -77,20 +80,26 @@ class Splices:
         return self.window[:, 1] - self.window[:, 0]
 
     @staticmethod
-    def whole(stage: str, pool: Pool, sentences: np.ndarray, *, judged: bool) -> "Splices":
+    def whole(stage: str, pool: Pool, sentences: np.ndarray, *, judged: bool, raw: bool = False) -> "Splices":
         """The pool's own sentences. If `judged`, one with an entity is a hit; otherwise none is."""
         starts = pool.bounds[sentences, None]
         counts = pool.bounds[sentences + 1, None] - starts
         window = np.hstack([np.zeros_like(counts), counts])
         outside = np.zeros(int(counts.max(initial=1)), np.int16)
-        return Splices(stage, pool, starts, counts, window, outside, 0 * starts, window * (not judged), window)
+        return Splices(stage, pool, starts, counts, window, outside, 0 * starts, window * (not judged), window, raw)
+
+    @staticmethod
+    def against(stage: str, pool: Pool, sentences: np.ndarray, expected: np.ndarray) -> "Splices":
+        """The pool's own sentences. One is a hit if a word's tag is not as in `expected` [pool words]."""
+        whole = Splices.whole(stage, pool, sentences, judged=True)
+        return replace(whole, expected=expected, origins=whole.starts)
 
 
 @dataclass(slots=True)
 class Reply:
     """A victim's answer to `Splices`. Margins are NaN where the model's output was not finite."""
 
-    tags: np.ndarray  # [words]: IOB2 codes of the victim's tag set
+    tags: np.ndarray  # [words]: IOB2 or raw codes of the victim's tag set
     margins: np.ndarray  # [words]
     at: np.ndarray  # [rows]: where each row's window starts in `tags`
     hit: np.ndarray  # [rows]
@@ -129,7 +138,12 @@ class Victim(Protocol):
 
 
 class Plain(NamedTuple):
-    """A victim as its owner would call it: stock code, fp32, one sentence. Its tags are in IOB2."""
+    """A victim as its owner would call it: stock code, fp32, one sentence."""
 
-    predict: Callable[[list[str]], list[str] | None]  # None for a sentence past the model's limit
+    labels: Callable[[list[str]], list[str] | None]  # its own; None for a sentence past the model's limit
     mask_word: str
+
+    def predict(self, words: list[str]) -> list[str] | None:
+        """The tags in IOB2."""
+        labels = self.labels(words)
+        return None if labels is None else to_iob2(labels)

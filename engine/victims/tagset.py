@@ -1,4 +1,4 @@
-"""A victim's labels, and the IOB2 codes that kernels.judge turns them into."""
+"""A victim's labels, and the codes that kernels.judge turns them into."""
 
 from collections.abc import Iterable
 
@@ -12,6 +12,7 @@ class TagSet:
         self.labels: list[str] = []
         self.types: list[str] = []
         self.names = ["O"]  # by IOB2 code
+        self.raw_names = ["O"]  # by raw code
         for label in labels:
             self.add(label)
 
@@ -22,4 +23,5 @@ class TagSet:
             self.types.append(kind)
             self.names += [f"{letter}-{kind}" if kind else letter for letter in "BI"]
         self.labels.append(label)
+        self.raw_names.append(label)
         return len(self.labels) - 1

@@ -9,7 +9,7 @@ import orjson
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from structattack.engine.data.schemes import is_entity_tag, to_iob2
+from structattack.engine.data.schemes import is_entity_tag
 from structattack.engine.errors import UserError
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.protocol import Plain
@@ -48,16 +48,16 @@ class Vocabulary:
         return encoded
 
     def plain(self, forward: Forward) -> Plain:
-        def predict(words: list[str]) -> list[str] | None:
+        def labels(words: list[str]) -> list[str] | None:
             inputs, firsts = self.tokenize(words)
             if len(inputs["input_ids"]) > self.max_length:
                 return None
             logits = forward(inputs)[firsts].cpu()
             if not logits.amax(1).isfinite().all():
                 raise FloatingPointError("the victim's output is not finite")
-            return to_iob2([self.labels[label] for label in logits.argmax(1).tolist()])
+            return [self.labels[label] for label in logits.argmax(1).tolist()]
 
-        return Plain(predict, self.mask_word)
+        return Plain(labels, self.mask_word)
 
 
 def read_vocabulary(tokenizer: Any, labels: list[str] | None, limit: int | None, options: VictimOptions) -> Vocabulary:

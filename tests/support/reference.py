@@ -22,8 +22,13 @@ def iob2(tags):
     return out
 
 
-def stock_tagger(folder):
-    """Words to IOB2 tags by transformers alone, and the mask token."""
+def runs(tags):
+    starts = [i for i, tag in enumerate(tags) if tag != "O" and (i == 0 or tags[i - 1] == "O")]
+    return [[start, [*tags, "O"].index("O", start), ""] for start in starts]
+
+
+def stock_tagger(folder, read=iob2):
+    """Words to IOB2 tags, or with `read=list` to raw labels, by transformers alone, and the mask token."""
     from transformers import AutoModelForTokenClassification, AutoTokenizer
 
     model = AutoModelForTokenClassification.from_pretrained(folder).eval()
@@ -37,15 +42,16 @@ def stock_tagger(folder):
         ]
         inputs = tokenizer(words, is_split_into_words=True, return_tensors="pt")
         best = model(**inputs).logits[0].argmax(1).tolist()
-        return iob2([model.config.id2label[best[inputs.word_ids().index(i)]] for i in range(len(words))])
+        return read([model.config.id2label[best[inputs.word_ids().index(i)]] for i in range(len(words))])
 
     return tag, tokenizer.mask_token
 
 
-def viba(words, tag, mask, edit="insert", w=2):
+def viba(words, tag, mask, edit="insert", w=2, released=False):
     """The status, the words of every example, and how many entities meet each criterion."""
-    clean = iob2(tag(words))
-    spans = entities(clean)
+    read = list if released else iob2
+    clean = read(tag(words))
+    spans = runs(clean) if released else entities(clean)
     free = [j for j in range(len(words)) if not any(s - w <= j <= e - 1 + w for s, e, _ in spans)]
     examples, broken, tried = set(), [set(), set()], False
     for s, e, _ in spans:
@@ -56,9 +62,10 @@ def viba(words, tag, mask, edit="insert", w=2):
                 tried, rest = True, j + (edit == "replace")
                 hidden = [mask if s <= i < e else word for i, word in enumerate(words)]
                 new = [*words[:j], b, *words[rest:]]
-                tags, masked_tags = iob2(tag(new)), iob2(tag([*hidden[:j], b, *hidden[rest:]]))
+                tags, masked_tags = read(tag(new)), read(tag([*hidden[:j], b, *hidden[rest:]]))
                 old = [*clean[:j], None, *clean[rest:]]
-                met = any(tags[i] != old[i] for i in range(len(new)) if abs(i - j) > w), tags[j] != masked_tags[j]
+                near = 0 if released and tags[j] == "O" else w
+                met = any(tags[i] != old[i] for i in range(len(new)) if abs(i - j) > near), tags[j] != masked_tags[j]
                 for criterion in (0, 1):
                     if met[criterion]:
                         examples.add(tuple(new))
@@ -70,7 +77,8 @@ def viba(words, tag, mask, edit="insert", w=2):
 def check(results, tag, mask, options):
     """Assert that results are what the rules give."""
     for result in results:
-        status, examples, broken = viba(result["tokens"], tag, mask, options.edit, options.safety_distance)
+        rules = options.edit, options.safety_distance, options.rules == "released"
+        status, examples, broken = viba(result["tokens"], tag, mask, *rules)
         found = [tuple(example["tokens"]) for example in result["examples"]]
         assert result["predicted"] == iob2(tag(result["tokens"]))
         assert result["status"] == status

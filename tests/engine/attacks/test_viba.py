@@ -11,7 +11,7 @@ from structattack.engine.attacks.viba import Viba
 from structattack.engine.report.verify import faults
 from structattack.engine.victims.custom import plain_tagger
 from tests.support import reference
-from tests.support.sentences import make_rows, make_words
+from tests.support.sentences import make_rows, make_words, write_rows
 from tests.support.taggers import moody, tag_one
 from tests.support.tiny import FAMILIES
 
@@ -22,13 +22,14 @@ SENTENCES = st.lists(
 OPTIONS = st.builds(
     AttackOptions,
     edit=st.sampled_from(["insert", "replace"]),
+    rules=st.sampled_from(["paper", "released"]),
     per_sentence=st.sampled_from([1, 3, "all"]),
     safety_distance=st.integers(0, 2),
     seed=st.integers(0, 3),
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=400)
 @given(SENTENCES, OPTIONS, st.sampled_from([4, 15, 60]))
 def test_search_equals_the_rules_and_every_example_verifies(sentences, options, odds):
     def victim(batch):
@@ -53,6 +54,22 @@ def test_each_family_equals_the_stock_model(tiny, family, options):
     assert statuses["success"] >= 5
     assert statuses["resisted"] >= 1
     reference.check(results, lambda words: cached(tuple(words)), mask, options)
+
+
+@pytest.mark.parametrize("edit", ["insert", "replace"])
+def test_released_rules_equal_the_stock_model_and_easr_counts_whole_runs(tiny, tmp_path, edit):
+    tag, mask = reference.stock_tagger(tiny("bert"), read=list)
+    cached = functools.cache(lambda words: tag(list(words)))
+    options = AttackOptions(edit=edit, rules="released", per_sentence="all")
+    data = write_rows(tmp_path / "data.jsonl", make_rows(50))
+    finished = run(data, VictimOptions(tiny("bert")), options, RunOptions(str(tmp_path / "run")))
+    results = list(read_results(finished.folder))
+    reference.check(results, lambda words: cached(tuple(words)), mask, options)
+    runs = sum(len(reference.runs(result["predicted"])) for result in results)
+    assert runs < sum(len(reference.entities(result["predicted"])) for result in results)
+    broken = sum(result.get("entities_broken", [0])[0] for result in results)
+    assert finished.summary["easr1"] == pytest.approx(broken / runs, abs=1e-4)
+    assert verify(finished.folder).passed
 
 
 @pytest.mark.parametrize("per_sentence", [1, 3, "all"])
@@ -148,13 +165,30 @@ def test_odd_sentences_get_their_own_status():
     assert [result["status"] for result in results] == ["no_position", "no_entity", "no_entity", "invalid", "invalid"]
 
 
-def test_statuses_of_the_default_victim_on_wnut(corpora, tmp_path):
-    expected = corpora.parent / "expected" / "wnut17-test-first-300.jsonl"
-    if not expected.exists():
+@pytest.fixture
+def expected(corpora):
+    path = corpora.parent / "expected" / "wnut17-test-first-300.jsonl"
+    if not path.exists():
         pytest.skip("there are no reference verdicts beside the corpora")
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_released_rules_give_the_verdicts_of_the_released_code(corpora, expected, tmp_path):
+    data, options = corpora / "wnut17" / "emerging.test.annotated", RunOptions(str(tmp_path / "run"), limit=300)
+    finished = run(data, attack=AttackOptions(rules="released"), options=options)
+    known = {row["index"]: row["released_success"] for row in expected if row["released_success"] is not None}
+    found = {row["index"]: row["status"] == "success" for row in read_results(finished.folder)}
+    assert len(known) > 250
+    assert {index: found[index] for index in known} == known
+    outcome = verify(finished.folder, rows=40)
+    assert outcome.examples > 10
+    assert outcome.passed
+
+
+def test_statuses_of_the_default_victim_on_wnut(corpora, expected, tmp_path):
     finished = run(corpora / "wnut17" / "emerging.test.annotated", options=RunOptions(str(tmp_path / "run"), limit=300))
     statuses = [row["status"] for row in read_results(finished.folder)]
-    assert statuses == [json.loads(line)["status"] for line in expected.read_text().splitlines()]
+    assert statuses == [row["status"] for row in expected]
     outcome = verify(finished.folder, rows=100)
     assert outcome.examples > 30
     assert outcome.passed
