@@ -119,9 +119,9 @@ class Editor(Generator):
             positions = torch.arange(scores.shape[1], device=self.device)
             sample, at = (positions < trace.lengths.repeat_interleave(count)[:, None] + extra).nonzero(as_tuple=True)
             rows = lookup(scores.flatten(0, 1), sample // count * scores.shape[1] + at)
-            choices.append(Choices(rows, chosen[sample, at], sample))
+            choices.append(Choices(rows, chosen[sample, at], sample, at, edits=True))
         scores = self._word_scores(context, count, trace.slots, trace.states, trace.barred)
-        return [*choices, Choices(scores, trace.fills, trace.slots[:, 0])]
+        return [*choices, Choices(scores, trace.fills, trace.slots[:, 0], trace.slots[:, 1])]
 
     def denoising_loss(self, sentences: Sequence[Words]) -> Tensor:
         """It learns where a sentence was damaged. The masked LM already knows what to write there."""

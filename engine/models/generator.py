@@ -17,6 +17,8 @@ class Choices(NamedTuple):
     log_probs: Tensor  # [M, V]
     chosen: Tensor  # [M]
     owner: Tensor  # [M]: the sample that each belongs to
+    place: Tensor  # [M]: the source word that each is about; 0 if the generator cannot say
+    edits: bool = False  # whether any alternative but the first makes an edit
 
 
 class Generator(nn.Module, ABC):

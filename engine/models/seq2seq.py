@@ -102,4 +102,4 @@ class Seq2Seq(Generator):
         attended = self._attend(self.decoder(lookup(self.embedding, inputs))[0], *memory)
         sample, step = (outputs != IGNORE).nonzero(as_tuple=True)
         scores = self._scores(lookup(attended.flatten(0, 1), sample * outputs.shape[1] + step), step)
-        return Choices(scores, outputs[sample, step], sample)
+        return Choices(scores, outputs[sample, step], sample, torch.zeros_like(step))

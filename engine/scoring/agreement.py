@@ -26,6 +26,11 @@ def disagreements(a: Answers, b: Answers, c: Answers) -> Counter[str]:
     return counts
 
 
+def adversity(a: Answers, b: Answers, c: Answers) -> list[int]:
+    """Each word's part of Equation 1, with f as agreement: 1 where B and C outvote A, and -1 where A has an ally."""
+    return [(y == z) - (x == y) - (x == z) for x, y, z in zip(a, b, c, strict=True)]
+
+
 def rates(counts: Counter[str]) -> dict[str, Any]:
     """`union` is the paper's "B&C", where a quarrel between the references counts against the victim too.
 

@@ -11,10 +11,10 @@ from structattack.engine.models.batch import length_buckets, pad
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
 
 
-def batches(model: Any, rows: list[list[int]]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
-    """Each batch's rows, ids and attention mask. Empty rows are left out."""
+def batches(model: Any, rows: list[list[int]], share: float = 1.0) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+    """Each batch's rows, ids and attention mask. Empty rows are left out. `share` shrinks the batches."""
     device = model.device
-    for bucket in length_buckets(list(map(len, rows)), _BATCH_TOKENS[device.type]):
+    for bucket in length_buckets(list(map(len, rows)), int(_BATCH_TOKENS[device.type] * share)):
         lengths = torch.tensor([len(rows[i]) for i in bucket], device=device)
         ids = pad([rows[i] for i in bucket], int(lengths.max()), model.config.pad_token_id or 0, device)
         yield bucket, ids, torch.arange(ids.shape[1], device=device) < lengths[:, None]

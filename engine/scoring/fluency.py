@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 
 from structattack.engine.scoring.encoding import batches, token_ids
+
+_BATCH_SHARE = 0.15  # on a CPU, this keeps GPT-2's logits under the 32 MB past which each allocation is mapped afresh
 
 
 class Fluency:
@@ -15,14 +17,23 @@ class Fluency:
         self._model, self._tokenizer, self._limit = model, tokenizer, limit
         self._opening = (tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id,)
 
-    @torch.inference_mode()
     def losses(self, texts: list[str]) -> list[float | None]:
         """Each text's mean token loss after the start token; its exponential is the perplexity. None if too long."""
-        found: list[float | None] = [None] * len(texts)
-        for bucket, ids, mask in batches(self._model, token_ids(self._tokenizer, texts, self._limit, self._opening)):
-            real = mask[:, 1:]  # padding is on the right, where no real token looks
+        return [float(losses.mean()) if len(losses) else None for losses in self.token_losses(texts)]
+
+    @torch.inference_mode()
+    def token_losses(self, texts: list[str]) -> list[np.ndarray]:
+        """Empty for a text that is too long."""
+        found, rows = [np.zeros(0)] * len(texts), token_ids(self._tokenizer, texts, self._limit, self._opening)
+        for bucket, ids, _ in batches(self._model, rows, _BATCH_SHARE):  # no real token looks right, at the padding
             logits = self._model(input_ids=ids[:, :-1], use_cache=False).logits
-            losses = F.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), reduction="none").view_as(real)
-            for row, loss in zip(bucket, ((losses * real).sum(1) / real.sum(1)).tolist(), strict=True):
-                found[row] = loss
+            logits -= logits.amax(2, keepdim=True)  # in place: these are by far the largest tensors
+            wanted = logits.gather(2, ids[:, 1:, None])[..., 0]
+            for row, losses in zip(bucket, (logits.exp_().sum(2).log() - wanted).cpu().numpy(), strict=True):
+                found[row] = losses[: len(rows[row]) - 1]
         return found
+
+    def token_ends(self, texts: list[str]) -> list[list[int]]:
+        """Where in its text each of those tokens ends."""
+        encodings = self._tokenizer.backend_tokenizer.encode_batch(texts, add_special_tokens=False)
+        return [[end for _, end in encoding.offsets] for encoding in encodings]

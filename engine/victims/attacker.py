@@ -49,11 +49,12 @@ def save_generator(generator: Generator, design: Design, folder: Path) -> None:
     (folder / DESCRIPTION).write_text(json.dumps({"format": FORMAT, "attacker": asdict(design)}), encoding="utf-8")
 
 
-def load_weights(generator: Generator, folder: Path) -> None:
+def load_weights(generator: Generator, folder: str | Path) -> None:
+    path = Path(folder, WEIGHTS)
     try:
-        generator.load_state_dict(load_file(folder / WEIGHTS))
+        generator.load_state_dict(load_file(path))
     except (OSError, SafetensorError, RuntimeError) as error:
-        raise UserError(f"{folder / WEIGHTS}: cannot be loaded as the attacker's weights ({error})") from error
+        raise UserError(f"{path}: cannot be loaded as the attacker's weights ({error})") from error
 
 
 class Attacker:
@@ -80,17 +81,19 @@ class Attacker:
         return {"device": str(self.generator.device), "path": f"{type(self.generator).__name__.lower()}, fp32"}
 
 
-def load_attacker(location: Location, options: VictimOptions) -> Attacker:
-    folder = Path(location.name)
+def read_design(folder: str | Path) -> Design:
     try:
-        description = json.loads((folder / DESCRIPTION).read_bytes())
+        description = json.loads(Path(folder, DESCRIPTION).read_bytes())
         if description["format"] != FORMAT:
             raise UserError(f"{folder}: format {description['format']!r}, but this version reads format {FORMAT}")
         saved = description["attacker"]
-        design = Design(**saved | {"masked_lm": saved["masked_lm"] and Location(**saved["masked_lm"])})
+        return Design(**saved | {"masked_lm": saved["masked_lm"] and Location(**saved["masked_lm"])})
     except (OSError, ValueError, KeyError, TypeError):
         raise UserError(f"--attacker {folder} is not a folder that `structattack train-attacker` wrote.") from None
+
+
+def load_attacker(location: Location, options: VictimOptions) -> Attacker:
     with torch.random.fork_rng(devices=[]):
-        generator = design.build(options)
-    load_weights(generator, folder)
+        generator = read_design(location.name).build(options)
+    load_weights(generator, location.name)
     return Attacker(generator)

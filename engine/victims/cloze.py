@@ -36,7 +36,7 @@ class MaskedLM:
         self.biases = head.weight.new_zeros(len(rows)) if head.bias is None else head.bias[rows].detach()
         name = next(name for name, module in self._model.named_modules() if module is head)
         self._model.set_submodule(name, nn.Identity())  # so its "logits" are the states that the head would read
-        speed_up(self._model, dtype)
+        speed_up(self._model, tokenizer, dtype)
 
     def fits(self, words: list[str]) -> bool:
         """Even with a mask in every gap."""

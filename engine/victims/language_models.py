@@ -1,5 +1,7 @@
 """Load the language models that stand beside a victim, among them the two that score what an attack writes."""
 
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
@@ -12,8 +14,10 @@ from structattack.engine.victims.checkpoint import load_pretrained, load_tokeniz
 from structattack.engine.victims.load import pick_device, refusing
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.sample import BUILT_IN
 from structattack.engine.victims.vocabulary import for_split_words
 from structattack.kernels.encoder import Affine
+from structattack.kernels.int8 import RowwiseInt8, Spread
 from structattack.kernels.linear import Dense, PackedDense
 
 
@@ -31,7 +35,25 @@ class FrozenLinear(nn.Module):
         return self._dense(x.to(self._dtype)).float()
 
 
-def speed_up(model: Any, dtype: torch.dtype) -> None:
+class Int8Linear(nn.Module):
+    """For rewards, never for a reported figure. Its first inputs calibrate it."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self._affine = Affine(weight.detach(), weight.new_zeros(len(weight)) if bias is None else bias.detach())
+        self._product: RowwiseInt8 | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.flatten(0, -2)
+        if self._product is None:
+            (weight, bias), (self._centre, reach) = self._affine, Spread.of(rows)
+            centred = Affine(weight.contiguous(), bias + weight @ self._centre)
+            self._product = RowwiseInt8(centred, Spread(torch.zeros_like(reach), reach))
+            del self._affine
+        return self._product(rows - self._centre).unflatten(0, x.shape[:-1])
+
+
+def speed_up(model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
     head = model.get_output_embeddings()
     for parent in list(model.modules()):
         for name, child in parent.named_children():
@@ -42,7 +64,14 @@ def speed_up(model: Any, dtype: torch.dtype) -> None:
                 weight = child.weight if kind == "Linear" else child.weight.t()
                 if child is head and dtype != torch.float32:
                     weight = weight - weight.mean(0)  # no probability changes; GPT-2's logits near -100 would round
-                setattr(parent, name, FrozenLinear(weight, child.bias, dtype))
+                fast = Int8Linear if dtype == torch.int8 else partial(FrozenLinear, dtype=dtype)
+                setattr(parent, name, fast(weight, child.bias))
+    if dtype == torch.int8:
+        mask = tokenizer.mask_token
+        words = [mask if mask and i % 7 == 3 else word for i, word in enumerate(chain.from_iterable(BUILT_IN))]
+        ids = tokenizer(" ".join(words), return_tensors="pt", verbose=False)["input_ids"]
+        with torch.no_grad():
+            model(input_ids=ids[:, : position_limit(model)])
 
 
 @refusing()
@@ -62,7 +91,7 @@ def load_language_model(
 ) -> tuple[Any, Any, int]:
     """As `load_stock`, with its linear layers made fast."""
     model, tokenizer, limit = load_stock(kind, location, options, **config)
-    speed_up(model, dtype)
+    speed_up(model, tokenizer, dtype)
     return model, tokenizer, limit
 
 

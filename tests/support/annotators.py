@@ -34,3 +34,15 @@ def moody_chain(sentences):
 
 def backward_chain(sentences):
     return [[*range(2, len(words) + 1), 0] for words in sentences]
+
+
+def other_tagger(sentences):
+    return tagger(sentences)
+
+
+def tagger_with_a_weakness(sentences):
+    """It loses its way at each "said", and for the word after."""
+    return [
+        ["X" if "said" in words[max(i - 1, 0) : i + 1] else tag for i, tag in enumerate(tags)]
+        for words, tags in zip(sentences, tagger(sentences), strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Training a generator to rewrite sentences so that a victim errs."""

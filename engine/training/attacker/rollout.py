@@ -1,0 +1,149 @@
+"""Sample sentences and measure them. This one function serves both a training in process and the Ray actors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from rapidfuzz.distance import Levenshtein
+from torch import Tensor
+
+from structattack.engine.attacks.options import FLUENCY, MEANING, REFERENCES
+from structattack.engine.attacks.requests import VICTIM
+from structattack.engine.attacks.structure import answers
+from structattack.engine.data.words import align, spell
+from structattack.engine.models.generator import Choices, Generator, Words
+from structattack.engine.scoring.agreement import adversity, disagreements
+from structattack.engine.victims.annotators import load_annotator
+from structattack.engine.victims.language_models import load_fluency, load_meaning
+from structattack.engine.victims.locate import Location
+from structattack.engine.victims.options import VictimOptions
+
+JUDGES = (VICTIM, *REFERENCES)
+Key = tuple[str, ...]
+
+
+class Terms(NamedTuple):
+    """One number a sample, NaN where a model could not take it. Errors are counts of words."""
+
+    source_words: Any
+    words: Any
+    edits: Any
+    unknown: Any
+    against_b: Any
+    agreed: Any  # B with C
+    consensus: Any
+    structure: Any  # Equation 1
+    source_loss: Any  # the mean token loss; 0 with no fluency model
+    loss: Any
+    bertscore: Any  # 1 with no meaning model
+
+
+class Order(NamedTuple):
+    sources: list[Words]
+    seeds: list[int]
+    samples: int
+
+
+class Rollout(NamedTuple):
+    version: int  # of the weights that sampled it: the updates that they had had
+    written: list[Words]
+    trace: Any
+    log_probs: Tensor  # [samples], under those weights
+    terms: Terms
+    shares: np.ndarray  # [samples, 2, places]: of `structure + words`, and of `loss - source_loss`, by source word
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The models that measure a sample, small enough to send to another machine."""
+
+    locations: dict[str, Location]  # by role
+    options: VictimOptions
+    sample: list[Words]
+    meaning_layer: int | None = None
+
+    def load_judges(self) -> dict[str, Any]:
+        judges: dict[str, Any] = {}
+        for role in JUDGES:
+            task = judges[VICTIM].task if judges else self.options.task
+            options = replace(self.options, victim=self.locations[role].name, task=task)
+            judges[role] = load_annotator(self.locations[role], options, self.sample)
+        return judges
+
+    def load_scorers(self, dtype: torch.dtype) -> dict[str, Any]:
+        scorers: dict[str, Any] = {}
+        if FLUENCY in self.locations:
+            scorers[FLUENCY] = load_fluency(self.locations[FLUENCY], self.options, dtype)
+        if MEANING in self.locations:
+            scorers[MEANING] = load_meaning(self.locations[MEANING], self.options, self.meaning_layer, dtype)
+        return scorers
+
+
+def sample_log_probs(choices: list[Choices], samples: int) -> Tensor:
+    return sum_by_sample(choices, [it.log_probs.gather(1, it.chosen[:, None])[:, 0] for it in choices], samples)
+
+
+def sum_by_sample(choices: list[Choices], values: list[Tensor], samples: int) -> Tensor:
+    owners = torch.cat([it.owner for it in choices])
+    return values[0].new_zeros(samples).index_add(0, owners, torch.cat(values))
+
+
+@torch.no_grad()
+def roll_out(generator: Generator, version: int, models: Mapping[str, Any], order: Order) -> Rollout:
+    written, trace = generator.sample(order.sources, order.seeds, order.samples, False)
+    sources = [words for words in order.sources for _ in range(order.samples)]
+    measured = measure(sources, written, models, generator.unknown)
+    return Rollout(version, written, trace, sample_log_probs(generator(trace), len(written)), *measured)
+
+
+def measure(
+    sources: Sequence[Words], written: Sequence[Words], models: Mapping[str, Any], unknown: str | None
+) -> tuple[Terms, np.ndarray]:
+    """The terms and their shares by place. Each distinct sentence goes through each model once."""
+    pairs = [(tuple(old), tuple(new)) for old, new in zip(sources, written, strict=True)]
+    distinct = list(dict.fromkeys(pairs))
+    errors = _errors(list({new: None for _, new in distinct}), models)
+    losses = _losses(list({words: None for pair in distinct for words in pair}), models)
+    texts = [(spell(list(old)), spell(list(new))) for old, new in distinct]
+    scores = models[MEANING].similarities(texts) if MEANING in models else [1.0] * len(texts)
+
+    rows, shares, width = [], [], max(map(len, sources)) + 1
+    for (old, new), score in zip(distinct, scores, strict=True):
+        (counts, by_word), source_loss, (owners, by_token) = errors[new], losses[old][1].mean(), losses[new]
+        sizes = len(old), len(new), Levenshtein.distance(old, new), sum(word == unknown for word in new)
+        rows.append([*sizes, *counts, by_word.sum(), source_loss, by_token.mean(), score])
+        origins = np.zeros(len(new), int)
+        for op, start, _, low, high in Levenshtein.opcodes(old, new):
+            origins[low:high] = start + np.arange(high - low) * (op != "insert")
+        rises = (by_token - source_loss) / len(by_token)
+        shares.append([np.bincount(origins, by_word + 1, width), np.bincount(origins[owners], rises, width)])
+    number = {pair: index for index, pair in enumerate(distinct)}
+    order = [number[pair] for pair in pairs]
+    return Terms(*np.array(rows, float)[order].T), np.array(shares)[order]
+
+
+def _errors(sentences: list[Key], models: Mapping[str, Any]) -> dict[Key, tuple[list[float], np.ndarray]]:
+    annotations = [models[role].annotate(list(map(list, sentences))) for role in JUDGES]
+    found = {}
+    for words, *annotated in zip(sentences, *annotations, strict=True):
+        a, b, c = (answers(it, models[VICTIM].task) for it in annotated)
+        found[words] = [np.nan] * 3, np.full(len(words), np.nan)
+        if a and b and c:
+            counts = disagreements(a, b, c)
+            found[words] = [counts[f"{it}_words"] for it in ("b", "agreed", "consensus")], np.array(adversity(a, b, c))
+    return found
+
+
+def _losses(sentences: list[Key], models: Mapping[str, Any]) -> dict[Key, tuple[np.ndarray, np.ndarray]]:
+    """For each token, its word and its loss."""
+    found = dict.fromkeys(sentences, (np.zeros(1, int), np.full(1, np.nan if FLUENCY in models else 0)))
+    if FLUENCY in models:
+        texts, fluency = [spell(list(words)) for words in sentences], models[FLUENCY]
+        scored = zip(sentences, texts, fluency.token_losses(texts), fluency.token_ends(texts), strict=True)
+        for words, text, losses, ends in scored:
+            if len(losses):
+                starts = [start for start, _ in align(list(words), text) or ()]
+                found[words] = np.searchsorted(starts[1:], ends), losses
+    return found
