@@ -62,6 +62,7 @@ def _card(row: Row, example: Row) -> Row:
         "after": after,
         "edits": sorted({edit["op"] for edit in example["edits"]}),
         "criterion": example.get("criterion"),
+        "strict": row.get("strict"),
         "entity": example.get("entity"),
         "scores": {name: example[key] for key, name in _SCORES.items() if example.get(key) is not None},
         "types": [],

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from structattack.engine.attacks.options import FLUENCY, MEANING, AttackOptions
+from structattack.engine.attacks.options import ENCODER, FLUENCY, MEANING, AttackOptions
 from structattack.engine.errors import UserError
 from structattack.engine.option import flag
 from structattack.engine.report.gate import unevaluated
@@ -18,10 +18,10 @@ from structattack.engine.runtime.folder import flat_options, read_run
 
 _LEAST_KEPT = 0.5  # of the old run's attackable sentences and, without gold, of its answers
 _MOST_LOST = 0.1  # of the entities that the old model found, however few the sentences
-_HARMLESS = {"seed", "per_sentence"}  # these leave the attack as strong as it was
-# In these attacks, the scoring models and their options decide no status.
-_SCORED_ONLY = ("fgsm", "substitute")
+# The options, and the roles of models, that decide no status: in any attack, and in some.
+_HARMLESS = {"seed", "per_sentence", "similarity_model", ENCODER, "tokenizer"}
 _SCORING = {FLUENCY, MEANING, "fluency_model", "meaning_model", "meaning_layer"}
+_HARMLESS_IN = {"fgsm": _HARMLESS | _SCORING, "substitute": _HARMLESS | _SCORING, "clare": _HARMLESS - {ENCODER}}
 _NAMES = {
     "success_rate": "Success rate",
     "success_rate_upper": "Success rate at most",
@@ -120,8 +120,8 @@ def _attack_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     if before["attack"] != after["attack"]:
         yield f"--attack was {before['attack']} and is now {after['attack']}"
         return
-    harmless = _HARMLESS | (_SCORING if after["attack"] in _SCORED_ONLY else set())
-    for role in sorted({*old["beside"], *new["beside"]} - harmless - {"tokenizer"}):
+    harmless = _HARMLESS_IN.get(after["attack"], _HARMLESS)
+    for role in sorted({*old["beside"], *new["beside"]} - harmless):
         if old["beside"].get(role) != new["beside"].get(role):
             yield f"the {role} is another"
     models = [AttackOptions(**manifest["options"]["search"]).roles.values() for manifest in (old, new)]

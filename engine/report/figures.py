@@ -11,7 +11,7 @@ from structattack.engine.scoring.spans import f1_from_counts, share, wilson_inte
 _TYPES = 12
 _OTHERS = {
     "paper_asr": ("Success among sentences with a gold entity and an O", ".1%"),
-    "strict_asr": ("Strict success rate", ".1%"),
+    "strict_asr": ("Strict success, without possible label shift", ".1%"),
     "easr1": ("Entities broken by Criterion 1 (EASR1)", ".1%"),
     "easr2": ("Entities broken by Criterion 2 (EASR2)", ".1%"),
     "long_asr": ("Success among sentences of 10 words or more", ".1%"),

@@ -150,7 +150,7 @@ function story(card) {
 
 function article(card) {
   const scores = Object.entries(card.scores).map(([name, value]) => `${name} ${value.toFixed(2)}`);
-  const about = [...scores, card.criterion && `Criterion ${card.criterion}`, card.id && visible(card.id), `row ${card.row}`];
+  const about = [...scores, card.verdict, card.id && visible(card.id), `row ${card.row}`];
   const heading = html("p", {}, html("small", {}, about.filter(Boolean).join(" · ")), ...story(card));
   return html("article", {}, heading, task === "parse" && isJudged(card) ? trees(card) : tags(card));
 }
@@ -196,7 +196,8 @@ for (const card of cards) {
   card.text = [...texts, ...labels, card.id].join(" ").toLowerCase();
   card.added = card.pairs.filter((pair) => isEdited(card, pair)).map((pair) => card.after.words[pair[1]]);
   card.damage = card.pairs.filter((pair) => isChanged(card, pair)).length;
-  card.kinds = card.criterion ? [`Criterion ${card.criterion}`] : card.edits;
+  card.verdict = card.criterion ? `Criterion ${card.criterion}` : { true: "Strict", false: "Possible label shift" }[card.strict];
+  card.kinds = card.verdict ? [card.verdict] : card.edits;
 }
 for (const [name, key] of [["type", "types"], ["kind", "kinds"]]) {
   const choices = [...new Set(cards.flatMap((card) => card[key]))].filter(Boolean).sort();

@@ -8,10 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from structattack.engine.attacks.baseline import Baseline
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.attacks.registry import make_attack
 from structattack.engine.attacks.structure import StructureAttack, answers
-from structattack.engine.data.schemes import spans
+from structattack.engine.attacks.viba_rules import Candidate, candidates
 from structattack.engine.errors import UserError
 from structattack.engine.report.options import CompareOptions
 from structattack.engine.report.paired import Difference, Paired
@@ -30,14 +31,17 @@ class Replay:
     examples: int
     still_break: int
     resisted: int
-    lost: int  # the new model misses the example's entity, or cannot take the sentence: that is not resisting
+    lost: int  # the attack could not make these edits for the new model, as when that misses the entity
 
 
 def replay(
     old: str | Path, new: str | Path, options: CompareOptions, progress: Callable[[int], None] | None
 ) -> tuple[Replay, Difference | None]:
     """Also the two models' scores on the examples that have gold labels."""
-    judge, outcomes, scores = _judge(read_manifest(new), options), Counter[str](), Paired()
+    manifest = read_manifest(new)
+    search = AttackOptions(**manifest["options"]["search"])
+    attack = make_attack(search, manifest["directory"])
+    judge, outcomes, scores = _judge(manifest, attack, options), Counter[str](), Paired()
     cases = ((before, after, example) for before, after in paired_rows(old, new) for example in before["examples"])
     for before, after, example in islice(cases, options.replay_limit):
         try:
@@ -46,7 +50,7 @@ def replay(
             predicted, breaks = None, False
         except Exception as error:
             raise UserError(f"Row {before['index']} cannot be replayed: {type(error).__name__}: {error}") from error
-        lost = predicted is None or not _in_reach(after, example)
+        lost = predicted is None or not _in_reach(attack, search, after, example)
         outcomes["lost" if lost else "still_break" if breaks else "resisted"] += 1
         was = example_score(before, example)
         if was and predicted is not None and (now := example_score(before, example | {"predicted": predicted})):
@@ -57,15 +61,16 @@ def replay(
     return counts, scores.difference()
 
 
-def _in_reach(row: Row, example: Row) -> bool:
+def _in_reach(attack: object, search: AttackOptions, row: Row, example: Row) -> bool:
     if row["status"] not in ATTACKED:
         return False
-    return "criterion" not in example or example["entity"] in [
-        [start, end] for start, end, _ in spans(row["predicted"])
-    ]
+    words, clean, edits = row["tokens"], row["predicted"], example["edits"]
+    if search.attack == "viba":
+        return Candidate(tuple(example["entity"]), edits[0]) in candidates(words, clean, search)
+    return not isinstance(attack, Baseline) or attack.allows(words, clean, edits)
 
 
-def _judge(manifest: dict[str, Any], options: CompareOptions) -> _Judge:
+def _judge(manifest: dict[str, Any], attack: object, options: CompareOptions) -> _Judge:
     from structattack.engine.victims.annotators import load_annotator
     from structattack.engine.victims.load import load_plain
 
@@ -73,7 +78,6 @@ def _judge(manifest: dict[str, Any], options: CompareOptions) -> _Judge:
     recheck(location, manifest["victim"])
     recorded = VictimOptions(**manifest["options"]["victim"])
     own = replace(recorded, device=options.device, trust_model=options.trust_model)
-    attack = make_attack(AttackOptions(**manifest["options"]["search"]), manifest["directory"])
     if isinstance(attack, StructureAttack):
         return partial(_judge_structure, attack, load_annotator(location, own, BUILT_IN))
     return partial(_judge_entities, attack, load_plain(location, own))

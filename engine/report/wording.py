@@ -1,8 +1,10 @@
 """Names and figures that read the same on the page and in the terminal."""
 
+_TITLES = {"viba": "ViBA", "rockner": "RockNER", "clare": "CLARE", "fgsm": "FGSM"}
+
 
 def attack_title(attack: str, edit: str) -> str:
-    return {"insert": "ViBA", "replace": "ViBA-rep"}[edit] if attack == "viba" else attack
+    return "ViBA-rep" if (attack, edit) == ("viba", "replace") else _TITLES.get(attack, attack)
 
 
 def duration(seconds: float) -> str:

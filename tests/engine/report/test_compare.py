@@ -41,7 +41,9 @@ def call(*arguments):
     return CliRunner().invoke(app(), ["compare", *map(str, arguments)], catch_exceptions=False)
 
 
-@pytest.mark.parametrize("options", [{}, {"gold": False}, {"budget": 3}, {"per_sentence": 3}, {"edit": "replace"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"gold": False}, {"budget": 3}, {"per_sentence": 3}, {"edit": "replace"}, {"rules": "released"}]
+)
 def test_a_run_passes_against_itself_and_all_its_examples_still_break(ner, options):
     run = ner("fragile", **options)
     result = call(run, run, "--json", "--replay")
@@ -100,6 +102,16 @@ def test_fewer_entities_do_not_pass_as_more_robust(ner, gold, rows, words):
     found = compare(ner("sure", gold=gold, rows=rows), ner("timid", gold=gold, rows=rows))
     assert found.figures["success_rate"].new == 0
     assert any(failure.startswith(f"{words} fell") for failure in found.failures)
+
+
+def test_rockners_examples_replay_and_are_lost_with_their_entities(ner, tmp_path):
+    (tmp_path / "names.tsv").write_text("Upper Vale Road\tLOC\nEsk\tLOC\nIda Roe\tPER\n")
+    search = {"attack": "rockner", "level": "entity", "gazetteer": str(tmp_path / "names.tsv")}
+    fragile, blind = ner("fragile", **search), ner("blind", **search)
+    same, worse = compare(fragile, fragile, REPLAY), compare(fragile, blind, REPLAY)
+    assert (same.passed, worse.passed) == (True, False)
+    assert same.replay.still_break == worse.replay.lost == same.replay.examples > 0
+    assert "Strict success" in (fragile / "report.html").read_text()
 
 
 def test_a_weaker_attack_does_not_pass(ner):
