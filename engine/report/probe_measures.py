@@ -97,7 +97,7 @@ def _outputs(checkpoint: Checkpoint, sentences: list[Words], hidden: bool) -> di
         distinct, checkpoint.vocabulary.tokenize_many(list(map(list, distinct))), strict=True
     ):
         by_length[len(inputs["input_ids"])].append((words, inputs, firsts))
-    outputs = {}
+    outputs: dict[Words, Tensor] = {}
     for length, group in by_length.items():
         size = max(_BATCH_TOKENS[model.device.type] // length, 1)
         for batch in (group[low : low + size] for low in range(0, len(group), size)):

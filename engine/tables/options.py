@@ -1,16 +1,15 @@
 """The options of `structattack tables`. The command line's help imports this file, so it imports no heavy library."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.attacks.options import DEFAULT_ENCODER, AttackOptions, Level
 from structattack.engine.errors import UserError
 from structattack.engine.option import option, require_at_least, require_one_of
 from structattack.engine.runtime.options import RunOptions
-from structattack.engine.training.options import TrainOptions
+from structattack.engine.training.options import DEFENCE_OPTIONS, TrainOptions
 
-SIMILARITY = "sentence-transformers/all-MiniLM-L6-v2"
-DEFENCES = ("cut-input", "cut-hidden", "freelb", "asa", "flipout", "mixed", "reattack")
+DEFENCES = ("mixed", *DEFENCE_OPTIONS)
 
 
 @dataclass(frozen=True)
@@ -76,10 +75,10 @@ class StructuredOptions:
 class VibaOptions:
     corpus: str | None = option(None, "The corpus's name in folders and headings; by default its folder's.")
     encoder: list[str] | None = option(None, "An encoder to fine-tune into a victim. Repeatable.")
-    similarity_model: str = option(SIMILARITY, "The sentence encoder for similarity, or none.")
+    similarity_model: str = option(DEFAULT_ENCODER, "The sentence encoder for similarity, or none.")
     easr_limit: int | None = option(None, "easr: test sentences; by default --limit.")
     clare_limit: int | None = option(None, "baselines: test sentences for CLARE; by default --limit.")
-    level: Literal["entity", "context", "full"] = option("full", "What RockNER changes.")
+    level: Level = option("full", "What RockNER changes.")
     gazetteer: str | None = option(None, "RockNER's names, as a list or a labelled corpus; by default --dev.")
     defence_encoder: str | None = option(None, "defences and ours: the encoder; by default the first --encoder.")
     defence: list[str] | None = option(None, f"defences: {', '.join(DEFENCES)}; by default all. Repeatable.")
@@ -87,7 +86,7 @@ class VibaOptions:
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "easr_limit", "clare_limit")
-        require_one_of(self, "level", ("entity", "context", "full"))
+        require_one_of(self, "level", get_args(Level))
         if unknown := set(self.defence or ()) - set(DEFENCES):
             raise UserError(f"--defence must be one of {', '.join(DEFENCES)}, not {min(unknown)!r}.")
         for probability in self.cut_probability or ():

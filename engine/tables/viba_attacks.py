@@ -10,7 +10,7 @@ from structattack.engine.scoring.spans import share
 from structattack.engine.tables import viba_paper as paper
 from structattack.engine.tables.steps import Outcome
 from structattack.engine.tables.table import Figures, Table
-from structattack.engine.tables.viba_study import Study
+from structattack.engine.tables.viba_study import Study, label
 from structattack.engine.victims.locate import locate
 from structattack.engine.victims.options import VictimOptions
 
@@ -103,4 +103,4 @@ def _row(name: str, outcome: Outcome, keys: list[str]) -> Figures:
 
 def _similarity(study: Study) -> list[str]:
     model = study.options.similarity_model
-    return [] if model == "none" else [f"Similarity is by {model}; the paper's is by text2vec."]
+    return [] if model == "none" else [f"Similarity is by {label(model)}; the paper's is by text2vec."]

@@ -48,7 +48,7 @@ def ours(study: Study) -> Table:
         "ViBA-rep": partial(study.viba, edit="replace"),
         f"RockNER, {study.options.level}": study.rockner,
     }
-    rows = []
+    rows: list[Figures] = []
     for name, attack in attacks.items():
         for defence, recipes in study.seeded.items():
             seeds = [_figures(study, recipe, attack) for recipe in recipes]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.attacks.options import DEFAULT_ENCODER, AttackOptions
 from structattack.engine.data.words import is_unspaced
 from structattack.engine.errors import UserError
 from structattack.engine.tables.corpora import Corpora
@@ -15,6 +15,8 @@ from structattack.engine.tables.steps import Outcome, Splits, Steps
 from structattack.engine.training.options import DEFENCE_OPTIONS, TrainOptions
 from structattack.engine.victims.locate import locate
 from structattack.engine.victims.options import VictimOptions
+
+_MASKED_LMS = {"en": AttackOptions.masked_lm, "zh": "google-bert/bert-base-chinese"}
 
 
 class Recipe(NamedTuple):
@@ -41,7 +43,6 @@ class Study:
 
     def __init__(self, steps: Steps, files: Splits, options: VibaOptions) -> None:
         self.steps, self.options = steps, options
-        self.masked_lm = steps.options.masked_lm or AttackOptions.masked_lm
         given, encoders = steps.options.victim or [], options.encoder or []
         self.victims = [*map(label, given), *(Recipe(encoder).name for encoder in encoders)]
         if len(set(self.victims)) < len(self.victims):
@@ -66,6 +67,7 @@ class Study:
         self.data = Corpora(steps, files, "ner")
         words = [word for sentence in self.data.test for word in sentence.tokens]
         self.language = "zh" if 2 * sum(is_unspaced(word[:1]) for word in words) > len(words) else "en"
+        self.masked_lm = steps.options.masked_lm or _MASKED_LMS[self.language]
 
     def model(self, name: str) -> str:
         return self.steps.model(name, "transformer", self.data.files, lambda: self._training(self._recipes[name]))
@@ -106,9 +108,11 @@ class Study:
     def _tested(self, model: str, name: str, size: int | None, **attack: Any) -> Outcome:
         """Only the victims' tables show similarity. A victim's runs serve the defences' tables too."""
         similarity = self.options.similarity_model if model in self.victims else "none"
+        if similarity == "none" and name == "clare":  # it filters its fills by similarity
+            similarity = DEFAULT_ENCODER
         size = size or self.steps.options.limit
         return self._run(model, name, self.data.test_file, size, similarity_model=similarity, **attack)
 
     def _run(self, model: str, name: str, data: Path, size: int | None, **attack: Any) -> Outcome:
-        options = AttackOptions(seed=self.steps.options.seed, **{"similarity_model": "none"} | attack)
+        options = AttackOptions(seed=self.steps.options.seed, **attack)
         return self.steps.attack(f"{model}/{name}", data, VictimOptions(self.model(model)), options, size)

@@ -1,16 +1,19 @@
+from itertools import product
+
 import pytest
 import torch
 import transformers as hf
 
-from tests.support.tiny import ROBERTA, make_tokenizer
+from tests.support.tiny import BERT, make_tokenizer
 
 
 @pytest.fixture(scope="session")
 def masked_lm(tmp_path_factory):
-    """Untrained, and small enough to serve as an encoder too."""
-    folder, tokenizer = tmp_path_factory.mktemp("lm") / "tiny", make_tokenizer(hf.RobertaTokenizer)
+    """Untrained, with enough made-up words to pass for a model of the Latin script."""
+    known = make_tokenizer(hf.BertTokenizer).get_vocab()
+    pieces = dict.fromkeys([*sorted(known, key=known.get), *map("".join, product("bdfgklmnprs", repeat=3))])
+    folder = tmp_path_factory.mktemp("lm")
+    hf.BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)}, do_lower_case=False).save_pretrained(folder)
     torch.manual_seed(0)
-    config = hf.RobertaConfig(vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, **ROBERTA)
-    hf.RobertaForMaskedLM(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
+    hf.BertForMaskedLM(hf.BertConfig(vocab_size=len(pieces), **BERT)).save_pretrained(folder)
     return str(folder)
