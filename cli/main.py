@@ -4,10 +4,14 @@ from collections.abc import Callable
 
 import typer
 
+from structattack.cli.attacker import train_attacker
 from structattack.cli.batch import batch
 from structattack.cli.bench import bench
 from structattack.cli.predict import predict
+from structattack.cli.probe import probe
+from structattack.cli.report import compare, report
 from structattack.cli.results import export, verify
+from structattack.cli.tables import tables
 from structattack.cli.train import train
 
 
@@ -20,7 +24,7 @@ def _app(*commands: Callable[..., None]) -> typer.Typer:
 
 
 def app() -> typer.Typer:
-    return _app(batch, verify, export, predict, train, bench)
+    return _app(batch, verify, export, predict, train, train_attacker, probe, report, compare, tables, bench)
 
 
 def main() -> None:

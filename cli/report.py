@@ -28,12 +28,12 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about RUN, from all of its rows."""
     from structattack.cli.console import out, printable, progress_bar
-    from structattack.engine.report.page import report
+    from structattack.engine.report.page import write_report
     from structattack.engine.runtime.folder import read_run
 
     with progress_bar() as bar:
         task = bar.add_task("Reading", total=read_run(run)[1]["rows"])
-        path = report(run, to, progress=lambda rows: bar.update(task, completed=rows))
+        path = write_report(run, to, progress=lambda rows: bar.update(task, completed=rows))
     out.print(printable(str(path)), soft_wrap=True)
 
 

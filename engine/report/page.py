@@ -27,7 +27,9 @@ _LEAST_BYTES, _BYTES_A_SECOND = 8 << 20, 300_000
 _PERIOD = 100_003  # rows; a prime, so that the sample keeps step with no repetition in the input
 
 
-def report(run: str | Path, to: str | Path | None = None, *, progress: Callable[[int], None] | None = None) -> Path:
+def write_report(
+    run: str | Path, to: str | Path | None = None, *, progress: Callable[[int], None] | None = None
+) -> Path:
     """Write the page from every row, as `structattack report` does. `progress` gets the rows read so far."""
     if to is not None and Path(to).suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--to must name an .html file, not {to}.")

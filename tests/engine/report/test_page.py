@@ -7,7 +7,7 @@ import pytest
 from seqeval.metrics import f1_score
 
 from structattack.engine import UserError, read_results
-from structattack.engine.report.page import quick_report, report
+from structattack.engine.report.page import quick_report, write_report
 from structattack.engine.runtime.folder import read_summary
 from tests.engine.report import made
 from tests.support.sentences import make_rows
@@ -149,7 +149,7 @@ def test_a_run_without_a_victim(visit, gold_run, tmp_path):
         "tokens": ["a", "b"],
         "examples": [{"tokens": ["b", "c"], "edits": edits, "labels": None}],
     }
-    page = visit(report(made.written_run(tmp_path / "run", gold_run, [row], location=None, victim=None)))
+    page = visit(write_report(made.written_run(tmp_path / "run", gold_run, [row], location=None, victim=None)))
     assert page.locator("#rate").count() == 0
     assert [page.inner_text(f"article .{mark}") for mark in ("gone", "new")] == ["a", "c"]
 
@@ -161,7 +161,7 @@ def test_a_large_run_of_large_rows_stays_under_5_mb(visit, gold_run, tmp_path):
         example = {"tokens": words, "predicted": ["O"] * 12, "labels": None, "label_source": "gold", "edits": edits}
         return {"status": "success", "id": "<" * 999, "tokens": words, "predicted": tags, "examples": [example]}
 
-    page = visit(report(made.written_run(tmp_path / "run", gold_run, map(row, range(1200)))))
+    page = visit(write_report(made.written_run(tmp_path / "run", gold_run, map(row, range(1200)))))
     assert f"holds a random {shown(page)} of the 1,200" in page.inner_text("#examples")
     assert page.evaluate("cards.at(-1).row") > 1100
 
@@ -176,7 +176,7 @@ def test_a_fast_run_reads_a_sample_and_the_command_reads_all(gold_run, tmp_path,
     run = shutil.copytree(gold_run, tmp_path / "run")
     monkeypatch.setattr("structattack.engine.report.page._LEAST_BYTES", read_summary(run)["bytes"] // 2)
     monkeypatch.setattr("structattack.engine.report.page._BYTES_A_SECOND", 0)
-    sampled, whole = quick_report(run), report(run, tmp_path / "all.html")
+    sampled, whole = quick_report(run), write_report(run, tmp_path / "all.html")
     assert 120 < int(re.search(r"random sample of (\d+) rows", sampled.read_text())[1]) < 180
     assert whole.read_bytes() == (gold_run / "report.html").read_bytes()
     assert score(sampled) == [score(whole)[0], pytest.approx(score(whole)[1], abs=3)]
@@ -184,4 +184,4 @@ def test_a_fast_run_reads_a_sample_and_the_command_reads_all(gold_run, tmp_path,
 
 def test_the_page_replaces_no_other_kind_of_file(gold_run):
     with pytest.raises(UserError, match=r"must name an \.html file"):
-        report(gold_run, gold_run / "summary.json")
+        write_report(gold_run, gold_run / "summary.json")
