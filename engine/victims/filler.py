@@ -1,10 +1,11 @@
 """A masked language model that proposes words."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from structattack.engine.scoring.encoding import batches
 from structattack.engine.victims.language_models import load_language_model
@@ -15,6 +16,7 @@ from structattack.engine.victims.vocabulary import for_split_words
 
 _FILLS, RANKED = 50, 100
 CONTEXT = 24  # words on each side of a mask
+_CPU_STRETCH = 1.1  # a batch's longest row over its shortest: on a CPU, padding costs more than small batches do
 
 Gap = tuple[Sequence[str | None], int]  # a sentence, with None for any other masked word, and the word to fill
 
@@ -48,7 +50,7 @@ class Filler:
         """For each gap, the likeliest whole words to stand there, best first, with their probabilities."""
         rows, masks = zip(*(self._masked(words, at) for words, at in gaps), strict=True)
         found: list[list[tuple[str, float]]] = [[] for _ in gaps]
-        for bucket, ids, mask in batches(self._model, list(rows)):
+        for bucket, ids, mask in self._batches(rows):
             wanted = torch.arange(len(bucket)), torch.tensor([masks[row] for row in bucket])
 
             def keep_masks(module: nn.Module, inputs: Any, output: Any, wanted: Any = wanted) -> None:
@@ -62,6 +64,15 @@ class Filler:
             for row, numbers, shares in zip(bucket, best.indices.tolist(), probabilities, strict=True):
                 found[row] = [(self.words[number], share) for number, share in zip(numbers, shares, strict=True)]
         return found
+
+    def _batches(self, rows: Sequence[list[int]]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+        stretch = _CPU_STRETCH if self._model.device.type == "cpu" else self._limit
+        left = sorted((row for row, ids in enumerate(rows) if ids), key=lambda row: len(rows[row]))
+        while left:
+            count = bisect_right(left, stretch * len(rows[left[0]]), key=lambda row: len(rows[row]))
+            for bucket, ids, mask in batches(self._model, [rows[row] for row in left[:count]]):
+                yield [left[i] for i in bucket], ids, mask
+            del left[:count]
 
     def _masked(self, words: Sequence[str | None], at: int) -> tuple[list[int], int]:
         """The ids, or none if even the nearest words are too long, and where the mask is."""
