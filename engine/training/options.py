@@ -15,7 +15,7 @@ DEFENCE_OPTIONS = {
     "freelb": ("freelb_steps", "freelb_radius"),
     "asa": ("asa_penalty",),
     "flipout": ("flipout_scale",),
-    "reattack": ("reattack_weight", "reattack_candidates"),
+    "reattack": ("reattack_weight", "reattack_candidates", "reattack_after"),
 }
 
 
@@ -40,8 +40,9 @@ class TrainOptions:
     freelb_radius: float = option(0.1, "freelb: the length of a step, and the most by which a sentence moves.")
     asa_penalty: float = option(0.3, "asa: what the adversary pays for the share of pairs that it drops.")
     flipout_scale: float = option(0.1, "flipout: the noise, in standard deviations of each layer's weights.")
-    reattack_weight: float = option(0.3, "reattack: the weight of the consistency loss.")
-    reattack_candidates: int = option(2, "reattack: edits tried for a sentence at each step; the worst is trained on.")
+    reattack_weight: float = option(3.0, "reattack: the weight of the consistency loss.")
+    reattack_candidates: int = option(1, "reattack: edits tried for a sentence at each step; the worst is trained on.")
+    reattack_after: float = option(0.5, "reattack: the share of the steps to wait; 0 suits a trained tagger.")
     seed: int = option(0, "The seed of the first weights, the batches and dropout.")
     epochs: int | None = option(None, "Passes over the training data.")
     learning_rate: float | None = option(None, "AdamW's peak learning rate.")
@@ -84,6 +85,11 @@ class TrainOptions:
         """The chosen defences, each with its settings."""
         return {name: {it: getattr(self, it) for it in DEFENCE_OPTIONS[name]} for name in self.defence or ()}
 
+    @property
+    def defends_late(self) -> bool:
+        """Whether the first epochs lack a defence, so that only the last may be kept."""
+        return "reattack" in (self.defence or ()) and self.reattack_after > 0
+
     def _check_defences(self) -> None:
         chosen = set(self.defence or ())
         if unknown := chosen - DEFENCE_OPTIONS.keys():
@@ -96,3 +102,7 @@ class TrainOptions:
                     raise UserError(f"{flag(field.name)} needs --defence {' or '.join(users)}.")
         if self.cut_probability > 1:
             raise UserError(f"--cut-probability must be 1 at most, not {self.cut_probability}.")
+        if self.reattack_after >= 1:
+            raise UserError(f"--reattack-after must be below 1, not {self.reattack_after}.")
+        if self.eval_every and self.defends_late:
+            raise UserError("--eval-every needs --reattack-after 0: it could keep a model from before the defence.")

@@ -106,7 +106,7 @@ def make_recipe(arch: str, task: Task, options: TrainOptions, device: torch.devi
         preset |= {"learning_rate": preset["learning_rate"] / 10, "epochs": -(-preset["epochs"] // 4)}
     values = preset | {name: value for name, value in asdict(options).items() if value is not None}
     values |= {"arch": arch, "task": task, "bf16": _use_bf16(options.precision, device)}
-    values.setdefault("eval_every", max(values["epochs"] // 8, 1))
+    values.setdefault("eval_every", values["epochs"] if options.defends_late else max(values["epochs"] // 8, 1))
     return Recipe(_pick(ModelConfig, values), _pick(Schedule, values), _pick(Batching, values))
 
 

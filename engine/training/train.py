@@ -63,7 +63,7 @@ def train(
         for sentence in sentences + (held_out.sentences if encoder else []):
             model.check(sentence)
         plain = Supervised(model, task, sentences, held_out.sentences, recipe.batching, save, lengths)
-        objective: Objective = Defended(plain, options) if options.defence else plain
+        objective: Objective = Defended(plain, options, recipe.schedule.epochs) if options.defence else plain
     objective.module.to(device)
 
     identity = asdict(recipe.config) | asdict(recipe.schedule) | asdict(recipe.batching) | asdict(reading)

@@ -22,6 +22,7 @@ class Defence(ABC):
     """It draws only on torch's global generators and keeps its weights in `own`, so that a resume is exact."""
 
     needs_entities: ClassVar[bool] = False
+    after = 0.0  # the share of the training's steps that run without it
 
     def __init__(self, tagger: TransformerTagger, options: TrainOptions, mean_words: float) -> None:
         """A sum over words or sentences, divided by `mean_words`, is on the scale of the step's loss."""

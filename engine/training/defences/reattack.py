@@ -32,7 +32,7 @@ class Reattack(Defence):
 
     def __init__(self, tagger: TransformerTagger, options: TrainOptions, mean_words: float) -> None:
         super().__init__(tagger, options, mean_words)
-        self.mask = tagger.mask_word()
+        self.mask, self.after = tagger.mask_word(), options.reattack_after
 
     def __call__(self, step: Step, batch: Pieces) -> Outcome:
         loss, logits = step(batch)

@@ -17,7 +17,7 @@ from structattack.engine.training.defences.flipout import Flipout
 from structattack.engine.training.defences.objective import DEFENCES, Defended
 from structattack.engine.training.defences.reattack import Reattack, Trial
 from structattack.engine.training.options import DEFENCE_OPTIONS, TrainOptions
-from structattack.engine.training.presets import Batching
+from structattack.engine.training.presets import Batching, make_recipe
 from structattack.engine.training.supervised import Supervised
 from structattack.engine.training.train import train
 from structattack.engine.training.transformer import load_encoder
@@ -43,7 +43,7 @@ def tagger(tiny):
 
 def defended(tagger, *names, task="ner", **options):
     plain = Supervised(tagger, task, SENTENCES, SENTENCES, Batching(), tagger.save)
-    return Defended(plain, TrainOptions(defence=list(names), **options))
+    return Defended(plain, TrainOptions(defence=list(names), **options), epochs=1)
 
 
 def alone(tagger, words):
@@ -161,6 +161,14 @@ def test_reattack_attacks_what_the_model_predicts_within_its_limit(tagger):
     assert {it.entity for it in reattack.draw(Sentence(words[1:]), [person] + [0] * 125).candidates} == {(0, 1)}
 
 
+def test_reattack_waits_for_its_share_of_the_steps(tagger):
+    plain = defended(tagger).plain
+    objective = Defended(plain, TrainOptions(defence=["reattack"]), epochs=4)
+    assert [bool(objective.loss(ALL) > plain.loss(ALL)) for _ in range(4)] == [False, False, True, True]
+    options = TrainOptions(defence=["reattack"], epochs=4)
+    assert make_recipe("transformer", "ner", options, torch.device("cpu")).schedule.eval_every == 4
+
+
 @pytest.mark.parametrize("name", DEFENCES)
 def test_a_defence_changes_the_step_and_leaves_no_hook(name, tagger):
     before = alone(tagger, SENTENCES[0].tokens)
@@ -171,7 +179,7 @@ def test_a_defence_changes_the_step_and_leaves_no_hook(name, tagger):
 @pytest.mark.parametrize(("family", "precision"), [("bert", "fp32"), ("distilbert", "bf16")])
 def test_all_together_resume_exactly_and_give_an_ordinary_checkpoint(family, precision, tiny, tmp_path, monkeypatch):
     def interrupt(progress):
-        if progress.step == 2:
+        if progress.step == 3:
             raise KeyboardInterrupt
 
     files = [write_rows(tmp_path / f"{seed}.jsonl", make_rows(24, seed)) for seed in (1, 2)]
@@ -199,6 +207,8 @@ def test_all_together_resume_exactly_and_give_an_ordinary_checkpoint(family, pre
         ({"cut_probability": 0.3}, "--cut-probability needs --defence cut-input or cut-hidden"),
         ({"defence": ["cut-input"], "cut_probability": 2}, "--cut-probability must be 1 at most"),
         ({"defence": ["freelb"], "freelb_steps": 0}, "--freelb-steps must be a number, 1 or more"),
+        ({"defence": ["reattack"], "reattack_after": 1}, "--reattack-after must be below 1"),
+        ({"defence": ["reattack"], "eval_every": 1}, "--eval-every needs --reattack-after 0"),
         ({"defence": ["asa"]}, "--defence does not apply to window"),
     ],
 )
