@@ -66,7 +66,7 @@ def main() -> None:
     rows, options = read_corpus(given.data, ReadOptions(ignore_gold=True)).sentences, VictimOptions(device="cpu")
     judges = dict(zip(JUDGES, map(locate, [given.victim, *given.references]), strict=True))
     models = Ensemble(judges, options, sample_of(rows)).load_judges()
-    recipe = make_recipe(AttackerOptions(), models[JUDGES[0]].task, len(rows))
+    recipe = make_recipe(AttackerOptions(scored_share=1), models[JUDGES[0]].task, len(rows))
     scorers = {FLUENCY: locate(recipe.fluency_model), MEANING: locate(recipe.meaning_model)}
     ensemble = Ensemble(judges | scorers, options, sample_of(rows), recipe.meaning_layer)
     order = plan([row.tokens for row in rows if len(row.tokens) <= recipe.max_words], recipe)

@@ -73,6 +73,8 @@ def run(
     options, observer = options or RunOptions(), observer or Observer()
     if options.fail_above is not None and not attack.has_victim:
         raise UserError("--fail-above needs a victim, and this run only generates.")
+    if read.characters and attack.on_structure:
+        raise UserError(f"--characters is for entities, and --attack {attack.attack} is for parsers and POS taggers.")
     if victim.tokenizer and os.path.isdir(victim.tokenizer):  # so that `verify` finds it from anywhere
         victim = replace(victim, tokenizer=os.path.abspath(victim.tokenizer))
     with Source(as_list(data), read) as head, Source(as_list(data), read) as source:

@@ -19,7 +19,8 @@ KEEP, DELETE, REPLACE = range(3)
 _NOISE = 0.05  # the share of words that pretraining drops, adds and swaps, each
 _EXPLORATION = 0.12  # label smoothing, which leaves every edit a chance on clean text
 _LENGTHS = 48
-_BIAS_GAIN = 20.0  # a word's own bias must be able to move several nats in a few hundred steps
+SHORT = 8  # words
+_BIAS_GAIN = 40.0  # a word's own bias must be able to move several nats in a few hundred steps
 _BARRED = -1e4
 
 
@@ -52,7 +53,23 @@ class Trace(NamedTuple):
     fills: Tensor  # [F]
 
 
+class _Head(nn.Module):
+    """An MLP for short sentences and another for long ones. An edit moves a short sentence's perplexity far more, so
+    their best edits differ, and with shared weights the short ones' lessons drown the others'."""
+
+    def __init__(self, inputs: int, size: int, outputs: int) -> None:
+        super().__init__()
+        self.hidden, self.output = nn.Linear(inputs, 2 * size), nn.Linear(2 * size, outputs, bias=False)
+
+    def forward(self, inputs: Tensor, long: Tensor) -> Tensor:
+        """`long` is 0 or 1, and broadcasts over the inputs."""
+        gates = torch.stack([1 - long, long], -1).repeat_interleave(self.output.in_features // 2, -1)
+        return self.output(F.gelu(self.hidden(inputs)) * gates).float()
+
+
 class Editor(Generator):
+    thresholds = (0.5, 0.5)  # in one pass, an edit is made if its chance is above this: in a short sentence, in a long
+
     def __init__(self, cloze: Cloze, hidden: int, layers: int) -> None:
         super().__init__()
         width, size = cloze.vectors.shape[1], 2 * hidden
@@ -62,13 +79,10 @@ class Editor(Generator):
         self.narrow = nn.Sequential(nn.LayerNorm(width, elementwise_affine=False), nn.Linear(width, size))
         self.length = nn.Embedding(_LENGTHS, size)
         self.context = BiLSTM(size, hidden, layers, 0.0)
-        self.op = nn.Sequential(nn.Linear(size, size), nn.GELU(), nn.Linear(size, 3))
-        self.insert = nn.Sequential(nn.Linear(2 * size, size), nn.GELU(), nn.Linear(size, 2))
-        self.state = nn.Sequential(nn.LayerNorm(width, elementwise_affine=False), nn.Linear(width, size))
-        self.place = nn.Linear(2 * size + 1, size)
-        self.shift = nn.Linear(size, width + 1)  # of the state, and of its scale
-        self.bias = nn.Parameter(torch.zeros(len(cloze.words)))
-        for weight in (self.length.weight, *self.shift.parameters()):
+        self.op, self.insert = _Head(size, size, 3), _Head(2 * size, size, 2)
+        self.shift = _Head(width + 2 * size + 1, size, width + 1)  # of a mask's state, and of its scale
+        self.bias = nn.Parameter(torch.zeros(2, len(cloze.words)))
+        for weight in (self.length.weight, self.shift.output.weight):
             nn.init.zeros_(weight)
 
     def fits(self, words: Words) -> bool:
@@ -84,6 +98,8 @@ class Editor(Generator):
         numbers = uniforms(seeds, shapes, insert_scores.shape[1], first_is_best).to(self.device)
         ops = draw(op_scores.repeat_interleave(count, 0), numbers[:, :-1, 0])
         inserts = draw(insert_scores.repeat_interleave(count, 0), numbers[..., 1])
+        if first_is_best:
+            ops[::count], inserts[::count] = self._likeliest(op_scores, insert_scores, lengths)
 
         templates, slots, barred = [], [], []
         for sample, (op, insert) in enumerate(zip(ops.tolist(), inserts.tolist(), strict=True)):
@@ -103,7 +119,7 @@ class Editor(Generator):
             templates.append(template)
         places = torch.tensor(slots, dtype=torch.long, device=self.device).view(-1, 3)
         states, bars = self._cloze.guess(templates), torch.tensor(barred, dtype=torch.long, device=self.device)
-        scores = self._word_scores(context, count, places, states, bars)
+        scores = self._word_scores(context, lengths, count, places, states, bars)
         fills = draw(scores, numbers[places[:, 0], places[:, 1], 2 + places[:, 2]])
 
         new = (self._cloze.words[fill] for fill in fills.tolist())
@@ -120,7 +136,7 @@ class Editor(Generator):
             sample, at = (positions < trace.lengths.repeat_interleave(count)[:, None] + extra).nonzero(as_tuple=True)
             rows = lookup(scores.flatten(0, 1), sample // count * scores.shape[1] + at)
             choices.append(Choices(rows, chosen[sample, at], sample, at, edits=True))
-        scores = self._word_scores(context, count, trace.slots, trace.states, trace.barred)
+        scores = self._word_scores(context, trace.lengths, count, trace.slots, trace.states, trace.barred)
         return [*choices, Choices(scores, trace.fills, trace.slots[:, 0], trace.slots[:, 1])]
 
     def denoising_loss(self, sentences: Sequence[Words]) -> Tensor:
@@ -152,6 +168,11 @@ class Editor(Generator):
         ]
         return losses[0] + losses[1]
 
+    def _likeliest(self, op_scores: Tensor, insert_scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        threshold = op_scores.new_tensor(self.thresholds)[(lengths > SHORT).long(), None]
+        edits, inserts = (1 - scores[..., KEEP].exp() > threshold for scores in (op_scores, insert_scores))
+        return edits * (op_scores[..., 1:].argmax(2) + 1), inserts.long()
+
     def _read(self, sentences: Sequence[Words]) -> tuple[Tensor, Tensor]:
         return self._cloze.read(sentences), torch.tensor(list(map(len, sentences)), device=self.device)
 
@@ -160,16 +181,19 @@ class Editor(Generator):
         inputs = self.narrow(features) + self.length(lengths.clamp(max=_LENGTHS - 1))[:, None]
         context = inputs + self.context(inputs, lengths + 2)
         gaps = torch.cat([context[:, :-1], context[:, 1:]], 2)
-        return context, self.op(context[:, 1:-1]).float().log_softmax(2), self.insert(gaps).float().log_softmax(2)
+        long = (lengths > SHORT).long()[:, None]
+        return context, self.op(context[:, 1:-1], long).log_softmax(2), self.insert(gaps, long).log_softmax(2)
 
-    def _word_scores(self, context: Tensor, count: int, slots: Tensor, states: Tensor, barred: Tensor) -> Tensor:
+    def _word_scores(
+        self, context: Tensor, lengths: Tensor, count: int, slots: Tensor, states: Tensor, barred: Tensor
+    ) -> Tensor:
         """Log-probabilities [F, words]."""
         sample, at, replaces = slots.unbind(1)
         left = sample // count * context.shape[1] + at
         around = lookup(context.flatten(0, 1), torch.stack([left, left + 1], 1)).flatten(1)
-        hidden = F.gelu(self.state(states) + self.place(torch.cat([around, replaces[:, None].to(around)], 1)))
-        shift = self.shift(hidden).float()
+        long = (lengths[sample // count] > SHORT).long()
+        shift = self.shift(torch.cat([F.layer_norm(states, states.shape[1:]), around, replaces[:, None]], 1), long)
         scale = (shift[:, -1:] / 4).exp()
         logits = (states * scale + shift[:, :-1]) @ self._cloze.vectors.T
-        logits = torch.addcmul(logits + self.bias * _BIAS_GAIN, scale, self._cloze.biases)
+        logits = torch.addcmul(logits + lookup(self.bias * _BIAS_GAIN, long), scale, self._cloze.biases)
         return logits.masked_fill(self._spellings == barred[:, None], _BARRED).log_softmax(1)

@@ -37,7 +37,7 @@ class Generator(nn.Module, ABC):
     ) -> tuple[list[Words], Any]:
         """`count` sentences for each source in turn, none of them empty, and a trace of how they came about.
 
-        A source's sentences depend only on it and its seed. With `first_is_best`, its first is decoded greedily.
+        A source's sentences depend only on it and its seed. With `first_is_best`, its first is the one-pass output.
         """
 
     @abstractmethod

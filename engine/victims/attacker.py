@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,25 +27,30 @@ _BATCH_WORDS = {"cpu": 4000, "cuda": 64_000}  # over all samples
 
 @dataclass(frozen=True)
 class Design:
-    """An `Editor` on a masked LM, or a `Seq2Seq` over `words`."""
+    """An `Editor` on a masked LM, or else a `Seq2Seq`."""
 
+    words: Words  # of the training text, which it may write
     hidden: int
     layers: int
     masked_lm: Location | None = None
-    words: Words | None = None
+    thresholds: tuple[float, float] = Editor.thresholds
 
     def build(self, options: VictimOptions, dtype: torch.dtype = torch.float32) -> Generator:
         """`dtype` is that of the frozen masked LM's products."""
         if self.masked_lm is None:
-            return Seq2Seq(self.words or [], self.hidden, self.layers).to(pick_device(options))
+            return Seq2Seq(self.words, self.hidden, self.layers).to(pick_device(options))
         name = self.masked_lm.name
         if self.masked_lm.kind != "hub" and locate(name).fingerprint != self.masked_lm.fingerprint:
             raise UserError(f"{name} is no longer the masked LM on which the attacker was trained.")
-        return Editor(MaskedLM(self.masked_lm, options, dtype), self.hidden, self.layers).to(pick_device(options))
+        editor = Editor(MaskedLM(self.masked_lm, self.words, options, dtype), self.hidden, self.layers)
+        editor.thresholds = self.thresholds
+        return editor.to(pick_device(options))
 
 
 def save_generator(generator: Generator, design: Design, folder: Path) -> None:
     save_file({name: tensor.clone() for name, tensor in generator.state_dict().items()}, folder / WEIGHTS)
+    if isinstance(generator, Editor):
+        design = replace(design, thresholds=generator.thresholds)
     (folder / DESCRIPTION).write_text(json.dumps({"format": FORMAT, "attacker": asdict(design)}), encoding="utf-8")
 
 

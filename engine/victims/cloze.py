@@ -1,7 +1,6 @@
 """The frozen masked LM inside the default attacker."""
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,19 +16,23 @@ from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.vocabulary import for_split_words
 
-_WORDS = 12_000  # the vocabulary's first, which are about its commonest
+# Beside the given words, it may write those of the vocabulary's first and commonest that are too long to be fragments.
+# Words that a victim never saw in training are among its chief weaknesses.
+_WORDS, _LETTERS = 14_000, 5
 _MARKS = frozenset([*".,;:!?-()\"'/&", "...", "--", "，", "。", "、"])
 
 
 class MaskedLM:
-    def __init__(self, location: Location, options: VictimOptions, dtype: torch.dtype) -> None:
+    def __init__(self, location: Location, words: list[str], options: VictimOptions, dtype: torch.dtype) -> None:
         self._model, tokenizer, self._limit = load_stock("AutoModelForMaskedLM", location, options)
         tokenizer = for_split_words(tokenizer)
         self._lexicon, self._mask = Lexicon(tokenizer), tokenizer.mask_token
         head = self._model.get_output_embeddings()
         if head is None or head.in_features != self._model.config.hidden_size:
             raise UserError(f"The head of {location.name} is not as wide as its layers. Choose another --masked-lm.")
-        written = dict(islice(whole_words(tokenizer, self._lexicon).items(), _WORDS))
+        allowed = {word.lower() if getattr(tokenizer, "do_lower_case", False) else word for word in words}
+        whole = enumerate(whole_words(tokenizer, self._lexicon).items())
+        written = {n: word for rank, (n, word) in whole if word in allowed or (rank < _WORDS and len(word) >= _LETTERS)}
         written |= {number: text for number, text in enumerate(piece_texts(tokenizer)) if text in _MARKS}
         self.words, rows = list(written.values()), list(written)
         self.vectors = head.weight[rows] - head.weight[rows].mean(0)

@@ -11,7 +11,7 @@ from structattack.engine.training.attacker.rollout import Terms
 LOG, PLOT = "log.jsonl", "log.png"
 _PANELS = {
     "Reward": ("reward",),
-    "Its terms": ("structure", "fluency", "meaning", "length", "unknown"),
+    "Its terms": ("structure", "fluency", "meaning", "length", "repeats", "unknown"),
     "The victim's error on words": ("against_b", "consensus"),
     "Perplexity over the sources'": ("perplexity_ratio",),
     "BERTScore": ("bertscore",),
@@ -27,12 +27,13 @@ def describe(terms: Terms, parts: dict[str, np.ndarray]) -> dict[str, float]:
     known = np.isfinite(np.sum(terms, 0))
     count = max(int(known.sum()), 1)
     total = Terms(*(float(column[known].sum()) for column in terms))
+    scored = terms.scored[known] / max(total.scored, 1)
     means = {name: float(part[known].sum()) / count for name, part in parts.items()}
     return {"reward": sum(means.values()), **means} | {
         "against_b": total.against_b / max(total.words, 1),
         "consensus": total.consensus / max(total.agreed, 1),
-        "perplexity_ratio": float(np.exp((total.loss - total.source_loss) / count)),
-        "bertscore": total.bertscore / count,
+        "perplexity_ratio": float(np.exp((terms.loss - terms.source_loss)[known] @ scored)),
+        "bertscore": float(terms.bertscore[known] @ scored),
         "changed_share": total.edits / max(total.source_words, 1),
         "length_ratio": total.words / max(total.source_words, 1),
     }

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from structattack.engine.models.batch import length_buckets
+from structattack.engine.models.editor import SHORT, Editor
 from structattack.engine.models.generator import Choices, Generator, Words
 from structattack.engine.training.attacker.log import Log, describe
 from structattack.engine.training.attacker.pool import Rollouts
@@ -18,7 +19,8 @@ from structattack.engine.training.attacker.reward import Reward
 from structattack.engine.training.attacker.rollout import Order, Terms, sample_log_probs, sum_by_sample
 
 _MOST_IMPORTANCE = 2.0
-_FIRST_FLOOR, _STIFFNESS = 0.22, 4.0
+_FIRST_FLOOR, _CEILING = 0.22, 0.25  # edits for each source word; the ceiling allows one more
+_STIFFNESS = 4.0
 
 
 @dataclass
@@ -46,12 +48,13 @@ class Denoising:
 def plan(sentences: Sequence[Words], recipe: Recipe) -> Callable[[int], Order]:
     """From a step to its sources and seeds. They depend on nothing else, so any worker can be given any step."""
     count, size = len(sentences), recipe.batch_sentences
+    scored = min(max(round(size * recipe.scored_share), 1), size)
     order = np.random.default_rng([recipe.seed, count]).permutation(count)
 
     def order_at(step: int) -> Order:
         places = np.arange(step * size, (step + 1) * size)
         seeds = np.random.default_rng([recipe.seed, step, size]).integers(1 << 62, size=size)
-        return Order([sentences[index] for index in order[places % count]], seeds.tolist(), recipe.samples)
+        return Order([sentences[index] for index in order[places % count]], seeds.tolist(), recipe.samples, scored)
 
     return order_at
 
@@ -120,25 +123,37 @@ class Reinforce:
             | {"kl": kl.item(), "entropy": entropy, "importance": importance.mean().item()}
             | dict(zip(("fluency_weight", "meaning_weight", "length_weight"), reward.weights.tolist(), strict=True))
         )
-        reward.adapt(rollout.terms)
+        reward.adapt(rollout.terms, step)
         self.module.step += 1
         gains = [advantages[it.owner, it.place] * it.log_probs.gather(1, it.chosen[:, None])[:, 0] for it in choices]
         gain = (importance * sum_by_sample(choices, gains, samples)).mean()
-        return self._recipe.kl_weight * kl - gain + self._idleness(choices, rollout.terms, step)
+        return self._recipe.kl_weight * kl - gain + self._excess(choices, rollout.terms, step)
 
-    def _idleness(self, choices: list[Choices], terms: Terms, step: int) -> Tensor | float:
-        """An edit that is not yet aimed costs more than it gains, so a free policy learns at once to copy, and stops
-        learning. A floor under the expected share of edits, which sinks to nothing, keeps it trying."""
-        edits = [(1 - it.log_probs[:, 0].exp()).sum() for it in choices if it.edits]
-        if not edits:
+    def _excess(self, choices: list[Choices], terms: Terms, step: int) -> Tensor | float:
+        """Hold the expected number of edits between a floor and a ceiling, by its exact gradient.
+
+        An edit that is not yet aimed costs more than it gains, so a free policy learns at once to copy, and then stops
+        learning; the floor, which sinks to nothing, keeps it trying. One that has found a weakness writes word salad
+        sooner than the weights can adapt; the ceiling stops that.
+        """
+        editing = [it for it in choices if it.edits]
+        if not editing:
             return 0.0
+        edits = sum_by_sample(editing, [1 - it.log_probs[:, 0].exp() for it in editing], len(terms.words))
+        words = torch.tensor(terms.source_words).to(edits)
         floor = _FIRST_FLOOR * (1 - (step / self._recipe.steps) ** 2)
-        shortfall = (floor - torch.stack(edits).sum() / terms.source_words.sum()).relu()
-        return _STIFFNESS * terms.source_words.mean() * shortfall**2
+        kinds = torch.stack([words <= SHORT, words > SHORT]).to(words)  # each has its own weights, so its own floor
+        too_few = ((floor * words - edits) @ kinds.T).relu().square() @ (1 / (kinds @ words).clamp(min=1)) / len(words)
+        return _STIFFNESS * too_few + (edits - 1 - _CEILING * words).relu().square().mean() / 2
 
     def evaluate(self) -> dict[str, float]:
         """Rewards under different weights do not compare, so the latest policy is the one that is kept."""
-        return {"steps": int(self.module.step)} | self._log.means(self._recipe.steps // self.rounds)
+        step, policy = int(self.module.step), self.module.policy
+        scores = {"steps": step} | self._log.means(self._recipe.steps // self.rounds)
+        if step == self._recipe.steps and isinstance(policy, Editor):
+            terms = self._rollouts.calibrate(policy, self._recipe)
+            scores |= describe(terms, self.module.reward.parts(terms))
+        return scores
 
     def save(self, folder: Path) -> None:
         self._save(folder)

@@ -22,6 +22,7 @@ class AttackerOptions:
     pretrain_steps: int | None = option(None, "Updates as a denoiser before that.")
     batch_sentences: int | None = option(None, "Sources in an update.")
     samples: int | None = option(None, "Samples for each source; with 1, the baseline is the mean of earlier rewards.")
+    scored_share: float | None = option(None, "The share of the sources whose samples the language models score.")
     learning_rate: float | None = option(None, "Adam's peak learning rate under reinforcement.")
     max_words: int = option(50, "Longer sentences are counted and left out of the training.")
     hidden: int | None = option(None, "The generator's width.")
@@ -54,7 +55,7 @@ class AttackerOptions:
         sizes = "steps", "pretrain_steps", "batch_sentences", "samples", "max_words", "hidden", "layers"
         require_at_least(self, 1, *sizes, "meaning_layer")
         weights = (f"{name}_weight" for name in ("structure", "fluency", "meaning", "unknown", "kl"))
-        require_at_least(self, 0, "seed", "learning_rate", "perplexity_ratio", "bertscore", *weights)
+        require_at_least(self, 0, "seed", "learning_rate", "scored_share", "perplexity_ratio", "bertscore", *weights)
         if 0 in (self.learning_rate, self.perplexity_ratio) or (self.bertscore or 0) > 1:
             raise UserError("--learning-rate and --perplexity-ratio must be above 0, and --bertscore 1 at most.")
         if self.preset == "paper" and (self.masked_lm or self.perplexity_ratio or self.bertscore):

@@ -13,19 +13,26 @@ import torch
 from torch import Tensor
 
 from structattack.engine.errors import UserError
-from structattack.engine.models.generator import Generator
+from structattack.engine.models.editor import Editor
+from structattack.engine.models.generator import Generator, Words
 from structattack.engine.runtime.options import RunOptions
 from structattack.engine.runtime.ray_actor import settle
 from structattack.engine.runtime.ray_placement import PLACING_SECONDS, Placement, placed
-from structattack.engine.training.attacker.rollout import Ensemble, Order, Rollout, roll_out
+from structattack.engine.training.attacker.calibration import calibrate, held_sources
+from structattack.engine.training.attacker.presets import Recipe
+from structattack.engine.training.attacker.rollout import Ensemble, Order, Rollout, Terms, roll_out
 from structattack.engine.victims.attacker import Design
 
 _MOST_DEATHS = 3  # over one step
+Weights = dict[str, Tensor]
 
 
 class Rollouts(Protocol):
     def take(self, step: int, policy: Generator) -> Rollout:
         """Steps are taken in order. `policy` has had `step` updates."""
+
+    def calibrate(self, editor: Editor, recipe: Recipe) -> Terms:
+        """Set its thresholds, after the last step."""
 
 
 @dataclass
@@ -36,6 +43,11 @@ class InProcess:
     def take(self, step: int, policy: Generator) -> Rollout:
         with _blaming_models():
             return roll_out(policy, step, self.models, self.plan(step))
+
+    def calibrate(self, editor: Editor, recipe: Recipe) -> Terms:
+        with _blaming_models():
+            editor.thresholds, terms = calibrate(editor, held_sources(self.plan, recipe), self.models, recipe)
+        return terms
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,17 @@ class Actor:
         self._job, self._on_gpu, self._threads = job, on_gpu, threads
         self._models: dict[str, Any] = {}
 
-    def roll_out(self, weights: dict[str, Tensor], version: int, order: Order) -> Rollout:
+    def roll_out(self, weights: Weights, version: int, order: Order) -> Rollout:
+        policy = self._load(weights)
+        with _blaming_models():
+            return _moved(roll_out(policy, version, self._models, order), torch.device("cpu"))
+
+    def calibrate(self, weights: Weights, sentences: list[Words], recipe: Recipe) -> tuple[tuple[float, float], Terms]:
+        policy = self._load(weights)
+        with _blaming_models():
+            return calibrate(policy, sentences, self._models, recipe)
+
+    def _load(self, weights: Weights) -> Any:
         if not self._models:
             job = self._job
             settle(job.directory, job.ensemble.locations.values(), self._on_gpu, self._threads)
@@ -62,8 +84,7 @@ class Actor:
             self._policy = job.design.build(options, job.dtype)
             self._models = ensemble.load_judges() | ensemble.load_scorers(job.dtype)
         self._policy.load_state_dict(weights)
-        with _blaming_models():
-            return _moved(roll_out(self._policy, version, self._models, order), torch.device("cpu"))
+        return self._policy
 
 
 class RayRollouts:
@@ -77,46 +98,55 @@ class RayRollouts:
     ) -> None:
         self._placement, self._job, self._plan, self._steps, self._notify = placement, job, plan, steps, notify
         self.actors = [self._new_actor() for _ in range(placement.count)]
-        self._versions: dict[int, tuple[Any, int]] = {}  # by step in flight: the stored weights and their version
+        self._orders: dict[int, tuple[Any, ...]] = {}  # by step in flight: a method's name and its arguments
         self._calls: dict[int, Any] = {}
 
     def take(self, step: int, policy: Generator) -> Rollout:
-        ray, count = self._placement.ray, len(self.actors)
-        weights = ray.put({name: tensor.cpu() for name, tensor in policy.state_dict().items()})
-        for later in range(step, min(step + count + 1, self._steps)):
+        weights = self._store(policy)
+        for later in range(step, min(step + len(self.actors) + 1, self._steps)):
             if later not in self._calls:
-                self._versions[later] = weights, step
-                self._send(later)
-        for _ in range(_MOST_DEATHS):
-            try:
-                rollout = self._receive(step)
-            except ray.exceptions.RayTaskError as error:
-                raise error.cause if isinstance(error.cause, UserError) else error from None
-            except ray.exceptions.RayError:
-                self._notify("A worker died. Starting another, and redoing its rollouts.")
-                ray.kill(self.actors[step % count][0])
-                self.actors[step % count] = self._new_actor()
-                for lost in [lost for lost in self._calls if lost % count == step % count]:
-                    self._send(lost)
-            else:
-                del self._calls[step], self._versions[step]
-                return _moved(rollout, policy.device)
-        raise UserError(f"Workers keep dying at step {step + 1}. If memory is short, use fewer of them.")
+                self._send(later, "roll_out", weights, step, self._plan(later))
+        return _moved(self._receive(step), policy.device)
+
+    def calibrate(self, editor: Editor, recipe: Recipe) -> Terms:
+        self._send(self._steps, "calibrate", self._store(editor), held_sources(self._plan, recipe), recipe)
+        editor.thresholds, terms = self._receive(self._steps)
+        return terms
+
+    def _store(self, policy: Generator) -> Any:
+        return self._placement.ray.put({name: tensor.cpu() for name, tensor in policy.state_dict().items()})
 
     def _new_actor(self) -> tuple[Any, Any]:
         """Its handle, and a call that is answered as soon as its process exists."""
         actor = self._placement.actor.remote(self._job, self._placement.on_gpu, self._placement.threads)
         return actor, actor.__ray_ready__.remote()
 
-    def _send(self, step: int) -> None:
+    def _send(self, step: int, method: str, *arguments: Any) -> None:
         actor, _ = self.actors[step % len(self.actors)]
-        self._calls[step] = actor.roll_out.remote(*self._versions[step], self._plan(step))
+        self._orders[step], self._calls[step] = (method, *arguments), getattr(actor, method).remote(*arguments)
 
-    def _receive(self, step: int) -> Rollout:
-        ray, (_, exists) = self._placement.ray, self.actors[step % len(self.actors)]
-        if not ray.wait([exists], timeout=3 * PLACING_SECONDS)[0]:
-            raise UserError("The cluster has no room for a worker. The same command resumes, with fewer if need be.")
-        return ray.get(self._calls[step])
+    def _receive(self, step: int) -> Any:
+        ray, slot = self._placement.ray, step % len(self.actors)
+        for _ in range(_MOST_DEATHS):
+            actor, exists = self.actors[slot]
+            if not ray.wait([exists], timeout=3 * PLACING_SECONDS)[0]:
+                raise UserError(
+                    "The cluster has no room for a worker. The same command resumes, with fewer if need be."
+                )
+            try:
+                answer = ray.get(self._calls[step])
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause if isinstance(error.cause, UserError) else error from None
+            except ray.exceptions.RayError:
+                self._notify("A worker died. Starting another, and redoing its rollouts.")
+                ray.kill(actor)
+                self.actors[slot] = self._new_actor()
+                for lost in [lost for lost in self._calls if lost % len(self.actors) == slot]:
+                    self._send(lost, *self._orders[lost])
+            else:
+                del self._calls[step], self._orders[step]
+                return answer
+        raise UserError(f"Workers keep dying at step {step + 1}. If memory is short, use fewer of them.")
 
 
 @contextmanager

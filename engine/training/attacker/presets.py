@@ -11,10 +11,11 @@ _PAPER_EPOCHS = 3
 # The aims are measured by the small scorers, and leave a margin for the large ones by which runs are judged.
 _DEFAULT: dict[str, Any] = {
     "steps": 1000,
-    "pretrain_steps": 100,
-    "batch_sentences": 16,
+    "pretrain_steps": 60,
+    "batch_sentences": 24,
+    "scored_share": 0.25,
     "samples": 8,
-    "learning_rate": 6e-4,
+    "learning_rate": 5e-4,
     "hidden": 96,
     "layers": 1,
     "masked_lm": "distilbert/distilroberta-base",
@@ -22,12 +23,13 @@ _DEFAULT: dict[str, Any] = {
     "meaning_model": "distilbert/distilroberta-base",
     "meaning_layer": 2,
     "unknown_weight": 0.0,
-    "kl_weight": 0.015,
+    "kl_weight": 0.004,
     "bertscore": 0.952,
 }
 # From the appendix of "Adversarial Attack and Defense of Structured Prediction Models"; batch sizes from its text.
 _PAPER: dict[str, Any] = {
     "samples": 1,
+    "scored_share": 1.0,
     "layers": 3,
     "fluency_model": "openai-community/gpt2",
     "meaning_model": "FacebookAI/roberta-large",
@@ -55,6 +57,7 @@ class Recipe:
     pretrain_steps: int
     batch_sentences: int
     samples: int
+    scored_share: float
     learning_rate: float
     max_words: int
     hidden: int

@@ -9,12 +9,14 @@ from torch import nn
 from structattack.engine.training.attacker.presets import Recipe
 from structattack.engine.training.attacker.rollout import Terms
 
-_LENGTH_CHANGE = 0.12  # the mean share by which the default lets a sentence grow or shrink
+LENGTH_CHANGE = 0.12  # the mean share by which the default lets a sentence grow or shrink
 # For fluency, meaning and length: the first weight, and how far its logarithm moves for a unit of shortfall.
-_FIRST = np.array([0.3, 15.0, 0.1])
-_GAIN = np.array([0.1, 1.5, 0.5])
+_FIRST = np.array([0.6, 8.0, 0.1])
+_GAIN = np.array([0.04, 2.0, 0.7])
 _SHORTFALL = np.array([0.4, 0.04, 0.1])  # the most that counts in a step
-_LEAST, _MOST = _FIRST / 4, _FIRST * 50
+_LEAST, _MOST = _FIRST / 2, _FIRST * 100
+_FIRST_SLACK = 0.5  # in nats a token
+_REPEAT = 2.0  # as much as a word can gain: else one word that works is written everywhere
 _DECAY, _LEAST_NEARNESS = 0.7, 0.25
 
 
@@ -39,9 +41,12 @@ class Reward(nn.Module):
         structure = terms.structure + terms.words * (not self._paper)
         return {
             "structure": self._recipe.structure_weight * structure,
-            "fluency": -fluency * (np.exp(terms.loss) if self._paper else terms.loss - terms.source_loss),
-            "meaning": meaning * (terms.bertscore - (not self._paper)),
+            "fluency": -fluency
+            * terms.scored
+            * (np.exp(terms.loss) if self._paper else terms.loss - terms.source_loss),
+            "meaning": meaning * terms.scored * (terms.bertscore - (not self._paper)),
             "length": -length * np.abs(terms.words - terms.source_words),
+            "repeats": -_REPEAT * self._recipe.structure_weight * (not self._paper) * terms.repeats,
             "unknown": -self._recipe.unknown_weight * terms.unknown / terms.words,
         }
 
@@ -56,7 +61,10 @@ class Reward(nn.Module):
             # An edit answers for what happens near it, and only in part for the rest: other edits mostly caused that.
             places = np.arange(shares.shape[2])
             nearness = np.clip(_DECAY ** (np.abs(places - places[:, None]) - 1.0), _LEAST_NEARNESS, 1)
-            local = self._recipe.structure_weight * shares[:, 0] - float(self.weights[0]) * shares[:, 1]
+            local = (
+                self._recipe.structure_weight * shares[:, 0]
+                - float(self.weights[0]) * terms.scored[:, None] * shares[:, 1]
+            )
             credit[known] -= local[known] @ (1 - nearness)
         samples = self._recipe.samples
         if samples == 1:
@@ -65,19 +73,23 @@ class Reward(nn.Module):
             return credit - (total / count if count else rewards.mean())
         groups = credit.reshape(-1, samples, shares.shape[2])
         others = (groups.sum(1, keepdims=True) - groups) / (samples - 1)
-        # Short sentences swing the scores most. Scaling each group lets every source teach about as much.
-        scales = rewards.reshape(-1, samples, 1).std(1, keepdims=True) + 1
-        return ((groups - others) / scales).reshape(credit.shape)
+        # Rewards spread with the length. Scaling by it lets every source teach about as much.
+        return (groups - others).reshape(credit.shape) / (1 + np.sqrt(terms.source_words[:, None]) / 3)
 
-    def adapt(self, terms: Terms) -> None:
-        """Dual ascent: a weight grows while its aim is missed, and shrinks while it is met."""
-        recipe, known = self._recipe, np.isfinite(terms.loss + terms.source_loss + terms.bertscore)
+    def adapt(self, terms: Terms, step: int) -> None:
+        """Dual ascent: a weight grows while its aim is missed, and shrinks while it is met.
+
+        Fluency is far easier to learn than the attack, and a policy that learns it first stops exploring. So the aim
+        for perplexity starts loose, and tightens over the first half of the training.
+        """
+        recipe, known = self._recipe, np.isfinite(terms.loss + terms.source_loss + terms.bertscore) & (terms.scored > 0)
         if not known.any():
             return
+        slack = _FIRST_SLACK * max(1 - 2 * step / recipe.steps, 0)
         shortfall = [
-            (terms.loss - terms.source_loss)[known].mean() - math.log(recipe.perplexity_ratio or 1),
+            (terms.loss - terms.source_loss)[known].mean() - math.log(recipe.perplexity_ratio or 1) - slack,
             (recipe.bertscore or 0) - terms.bertscore[known].mean(),
-            np.abs(terms.words - terms.source_words).sum() / terms.source_words.sum() - _LENGTH_CHANGE,
+            np.abs(terms.words - terms.source_words).sum() / terms.source_words.sum() - LENGTH_CHANGE,
         ]
         old = self.weights.cpu().numpy()
         new = np.clip(old * np.exp(_GAIN * np.clip(shortfall, -_SHORTFALL, _SHORTFALL)), _LEAST, _MOST)

@@ -1,7 +1,9 @@
 """Sample sentences and measure them. This one function serves both a training in process and the Ray actors."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ from structattack.engine.victims.options import VictimOptions
 
 JUDGES = (VICTIM, *REFERENCES)
 Key = tuple[str, ...]
+_NO_LOSS = np.zeros(1, int), np.zeros(1)
 
 
 class Terms(NamedTuple):
@@ -30,11 +33,13 @@ class Terms(NamedTuple):
     source_words: Any
     words: Any
     edits: Any
+    repeats: Any  # further copies of words that the sample adds
     unknown: Any
     against_b: Any
     agreed: Any  # B with C
     consensus: Any
     structure: Any  # Equation 1
+    scored: Any  # how many samples its next three stand for; 0 if the language models skipped it
     source_loss: Any  # the mean token loss; 0 with no fluency model
     loss: Any
     bertscore: Any  # 1 with no meaning model
@@ -44,6 +49,7 @@ class Order(NamedTuple):
     sources: list[Words]
     seeds: list[int]
     samples: int
+    scored: int  # the language models see the samples of this many sources, the first
 
 
 class Rollout(NamedTuple):
@@ -94,26 +100,34 @@ def sum_by_sample(choices: list[Choices], values: list[Tensor], samples: int) ->
 def roll_out(generator: Generator, version: int, models: Mapping[str, Any], order: Order) -> Rollout:
     written, trace = generator.sample(order.sources, order.seeds, order.samples, False)
     sources = [words for words in order.sources for _ in range(order.samples)]
-    measured = measure(sources, written, models, generator.unknown)
+    measured = measure(sources, written, order.scored * order.samples, models, generator.unknown)
     return Rollout(version, written, trace, sample_log_probs(generator(trace), len(written)), *measured)
 
 
 def measure(
-    sources: Sequence[Words], written: Sequence[Words], models: Mapping[str, Any], unknown: str | None
+    sources: Sequence[Words], written: Sequence[Words], scored: int, models: Mapping[str, Any], unknown: str | None
 ) -> tuple[Terms, np.ndarray]:
     """The terms and their shares by place. Each distinct sentence goes through each model once."""
     pairs = [(tuple(old), tuple(new)) for old, new in zip(sources, written, strict=True)]
-    distinct = list(dict.fromkeys(pairs))
+    distinct, chosen = list(dict.fromkeys(pairs)), list(dict.fromkeys(pairs[:scored]))
     errors = _errors(list({new: None for _, new in distinct}), models)
-    losses = _losses(list({words: None for pair in distinct for words in pair}), models)
-    texts = [(spell(list(old)), spell(list(new))) for old, new in distinct]
-    scores = models[MEANING].similarities(texts) if MEANING in models else [1.0] * len(texts)
+    losses = _losses(list({words: None for pair in chosen for words in pair}), models)
+    texts = [(spell(list(old)), spell(list(new))) for old, new in chosen]
+    scores = models[MEANING].similarities(texts) if MEANING in models else []
 
     rows, shares, width = [], [], max(map(len, sources)) + 1
-    for (old, new), score in zip(distinct, scores, strict=True):
-        (counts, by_word), source_loss, (owners, by_token) = errors[new], losses[old][1].mean(), losses[new]
-        sizes = len(old), len(new), Levenshtein.distance(old, new), sum(word == unknown for word in new)
-        rows.append([*sizes, *counts, by_word.sum(), source_loss, by_token.mean(), score])
+    for (old, new), score in zip(distinct, chain(scores, repeat(1.0)), strict=False):
+        counts, by_word = errors[new]
+        source_loss, (owners, by_token) = losses.get(old, _NO_LOSS)[1].mean(), losses.get(new, _NO_LOSS)
+        added = Counter(new) - Counter(old)
+        sizes = (
+            len(old),
+            len(new),
+            Levenshtein.distance(old, new),
+            added.total() - len(added),
+            sum(word == unknown for word in new),
+        )
+        rows.append([*sizes, *counts, by_word.sum(), 0, source_loss, by_token.mean(), score])
         origins = np.zeros(len(new), int)
         for op, start, _, low, high in Levenshtein.opcodes(old, new):
             origins[low:high] = start + np.arange(high - low) * (op != "insert")
@@ -121,7 +135,9 @@ def measure(
         shares.append([np.bincount(origins, by_word + 1, width), np.bincount(origins[owners], rises, width)])
     number = {pair: index for index, pair in enumerate(distinct)}
     order = [number[pair] for pair in pairs]
-    return Terms(*np.array(rows, float)[order].T), np.array(shares)[order]
+    terms = Terms(*np.array(rows, float)[order].T)
+    terms.scored[:scored] = len(pairs) / scored
+    return terms, np.array(shares)[order]
 
 
 def _errors(sentences: list[Key], models: Mapping[str, Any]) -> dict[Key, tuple[list[float], np.ndarray]]:
@@ -138,11 +154,12 @@ def _errors(sentences: list[Key], models: Mapping[str, Any]) -> dict[Key, tuple[
 
 def _losses(sentences: list[Key], models: Mapping[str, Any]) -> dict[Key, tuple[np.ndarray, np.ndarray]]:
     """For each token, its word and its loss."""
-    found = dict.fromkeys(sentences, (np.zeros(1, int), np.full(1, np.nan if FLUENCY in models else 0)))
+    found = {}
     if FLUENCY in models:
         texts, fluency = [spell(list(words)) for words in sentences], models[FLUENCY]
         scored = zip(sentences, texts, fluency.token_losses(texts), fluency.token_ends(texts), strict=True)
         for words, text, losses, ends in scored:
+            found[words] = np.zeros(1, int), np.full(1, np.nan)
             if len(losses):
                 starts = [start for start, _ in align(list(words), text) or ()]
                 found[words] = np.searchsorted(starts[1:], ends), losses

@@ -36,7 +36,8 @@ from structattack.kernels import int8
 
 PRETRAINED = "pretrained"
 _PRETRAINING_RATE = 1e-3
-_MOST_WORDS = 30_000  # in the vocabulary of the paper's generator
+_MOST_WORDS = 30_000  # that a generator can write
+_COMMON = 3e-4  # of a text's words
 
 
 def train_attacker(
@@ -56,6 +57,8 @@ def train_attacker(
     options, reading = options or AttackerOptions(), replace(reading or ReadOptions(), ignore_gold=True)
     if isinstance(references, str | Path) or len(references) != 2:
         raise UserError("--references takes two models, B and C.")
+    if reading.characters:
+        raise UserError("--characters is for entities, and an attacker is for parsers and POS taggers.")
     corpus = read_corpus(data, reading)
     sentences = [it.tokens for it in corpus.sentences if len(it.tokens) <= options.max_words]
 
@@ -111,10 +114,14 @@ def train_attacker(
 
 
 def _design(recipe: Recipe, sentences: list[Words]) -> Design:
-    if recipe.masked_lm:
-        return Design(recipe.hidden, recipe.layers, masked_lm=locate(recipe.masked_lm))
     counts = Counter(word for words in sentences for word in words)
-    return Design(recipe.hidden, recipe.layers, words=[word for word, n in counts.most_common(_MOST_WORDS) if n > 1])
+    words = [word for word, count in counts.most_common(_MOST_WORDS) if count > 1]
+    if not recipe.masked_lm:
+        return Design(words, recipe.hidden, recipe.layers)
+    # Stray letters fool a tagger well, and make no sentence. Real words that short are common ones.
+    common = _COMMON * counts.total()
+    words = [word for word in words if len(word) > 2 or counts[word] >= common or not word.isascii()]
+    return Design(words, recipe.hidden, recipe.layers, locate(recipe.masked_lm))
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from structattack.engine.attacks.results import apply_edits
 from structattack.engine.data import words
-from structattack.engine.data.edits import edit_text
+from structattack.engine.data.edits import edit_text, edits_between
 from structattack.engine.data.words import word_offsets
 
 MIXED = "林舟在Nova Lab用了X200手机"
@@ -46,6 +47,12 @@ def test_the_fast_pattern_equals_the_general_one(text):
         ("(Mira), so", "insert", 3, "Olt", "(Mira) Olt, so"),
         ("Mira left.", "replace", 1, "Olt", "Mira Olt."),
         ("Mira left.", "replace", 2, "Olt", "Mira left Olt"),
+        ("Mira left.", "delete", 0, "", "left."),
+        ("Mira left.", "delete", 1, "", "Mira."),
+        ("Mira left.", "delete", 2, "", "Mira left"),
+        ("so (Mira) left", "delete", 1, "", "so Mira) left"),
+        ("a-b", "delete", 1, "", "a b"),
+        (MIXED, "delete", 2, "", "林舟Nova Lab用了X200手机"),
         ("a-b", "replace", 1, "Olt", "a Olt b"),
         ("3.x", "replace", 2, "5", "3. 5"),
         (MIXED, "insert", 6, "林", "林舟在Nova Lab用林了X200手机"),
@@ -74,3 +81,14 @@ def test_offsets_name_the_edited_words(text, data):
     pairs = [(new.get(("insert", i)), new.get(("replace", i), word)) for i, word in enumerate(original)]
     edited, offsets = edit_text(text, word_offsets(text), edits)
     assert [edited[a:b] for a, b in offsets] == [word for pair in pairs for word in pair if word] == split(edited)
+
+
+@given(
+    st.text(st.sampled_from("ab1 林舟.,(-。"), min_size=1).filter(str.strip),
+    st.lists(st.sampled_from(["a", "b", "林", ".", "-", "1"]), min_size=1, max_size=8),
+)
+def test_the_edits_between_two_sentences_lead_from_one_to_the_other(text, new):
+    edits = edits_between(split(text), new)
+    assert apply_edits(split(text), edits) == new
+    edited, offsets = edit_text(text, word_offsets(text), edits)
+    assert [edited[a:b] for a, b in offsets] == new

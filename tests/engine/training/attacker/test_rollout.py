@@ -19,7 +19,7 @@ from tests.support.sentences import WORDS, make_words
 
 CPU = VictimOptions(device="cpu")
 TAGGERS = ("moody_tagger", "tagger", "tagger_with_a_weakness")
-ORDER = Order(make_words(4), [1, 2, 3, 4], 4)
+ORDER = Order(make_words(4), [1, 2, 3, 4], 4, 4)
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +37,8 @@ def models(ensemble):
 @pytest.fixture(scope="module", params=["editor", "seq2seq"])
 def generator(request, quick):
     torch.manual_seed(0)
-    kind = {"masked_lm": locate(quick.masked_lm)} if request.param == "editor" else {"words": WORDS[:5]}
-    return Design(8, 1, **kind).build(CPU)
+    kind = {"masked_lm": locate(quick.masked_lm)} if request.param == "editor" else {}
+    return Design(WORDS[:6], 8, 1, **kind).build(CPU)
 
 
 def test_the_papers_reward_one_sample_at_a_time(generator, models):
@@ -86,7 +86,7 @@ def test_weights_move_toward_their_aims_unless_they_are_given(generator, models)
     free, fixed = (Reward(make_recipe(AttackerOptions(**it), "pos", 100)) for it in ({}, {"fluency_weight": 7}))
     before = free.weights.clone()
     for reward in (free, fixed):
-        reward.adapt(terms._replace(loss=terms.source_loss + 1, bertscore=np.ones(16)))
+        reward.adapt(terms._replace(loss=terms.source_loss + 1, bertscore=np.ones(16)), 900)
     assert free.weights[0] > before[0]
     assert free.weights[1] < before[1]
     assert fixed.weights[0] == 7
