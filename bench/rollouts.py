@@ -32,7 +32,7 @@ from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.sample import sample_of
 
 
-def one_at_a_time(policy: Generator, models: dict[str, Any], order: Order) -> list[tuple[float, float, float]]:
+def one_at_a_time(policy: Generator, models: dict[str, Any], order: Order) -> list[tuple[int, Any, Any]]:
     """Equation 1, the mean token loss and BERTScore for each sample."""
     terms = []
     for source, seed in zip(order.sources, order.seeds, strict=True):

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from structattack.cli.console import duration, out, printable, say
 from structattack.engine.attacks.results import apply_edits
+from structattack.engine.report.wording import percent
 from structattack.engine.runs import Run
 from structattack.engine.runtime.folder import read_results
 
@@ -39,10 +40,6 @@ def show_run(run: Run) -> None:
         say(warning, "yellow")
 
 
-def _percent(share: float | None) -> str:
-    return "none" if share is None else f"{share:.1%}"
-
-
 def _figures(run: Run) -> list[tuple[str, str]]:
     summary, seconds = run.summary, run.summary["seconds"]
     statuses = ", ".join(f"{count:,} {status}" for status, count in summary["statuses"].items() if count)
@@ -51,9 +48,9 @@ def _figures(run: Run) -> list[tuple[str, str]]:
         lines.append(("Strict rate", f"{summary['strict_asr']:.1%}, leaving out possible label shift"))
     if summary["paper_sentences"]:
         over = f"the {summary['paper_sentences']:,} sentences with a gold entity and an O"
-        lines.append(("As in the paper", f"{_percent(summary['paper_asr'])} of {over}"))
+        lines.append(("As in the paper", f"{percent(summary['paper_asr'])} of {over}"))
     if "easr1" in summary:
-        lines.append(("Entities broken", f"EASR1 {_percent(summary['easr1'])}, EASR2 {_percent(summary['easr2'])}"))
+        lines.append(("Entities broken", f"EASR1 {percent(summary['easr1'])}, EASR2 {percent(summary['easr2'])}"))
     if clean := summary["clean"]:
         lines.append(("Clean F1", "{f1:.1%} (precision {precision:.1%}, recall {recall:.1%})".format(**clean)))
     lines += _structure(summary["structure"], summary["workers"][0]["task"]) if "structure" in summary else []
@@ -82,7 +79,7 @@ def _structure(figures: dict[str, Any], task: str) -> list[tuple[str, str]]:
         for unit in ("words", "sentences"):
             old, new = before["against_references"][unit], after["against_references"][unit]
             kinds = {"b": "B", "c": "C", "union": "union", "consensus": "consensus", "coverage": "its coverage"}
-            changes = [f"{name} {_percent(old[key])}→{_percent(new[key])}" for key, name in kinds.items()]
+            changes = [f"{name} {percent(old[key])}→{percent(new[key])}" for key, name in kinds.items()]
             lines.append((f"Errors, {unit}", ", ".join(changes)))
     if before["non_trees"] or after["non_trees"]:
         lines.append(("Not trees", f"{before['non_trees']:,} clean, {after['non_trees']:,} attacked"))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from structattack.engine.data.options import ExportOptions, ReadOptions
     from structattack.engine.errors import UserError
     from structattack.engine.exporting import export
+    from structattack.engine.report.closeness import closeness
     from structattack.engine.report.compare import Comparison, compare
     from structattack.engine.report.options import CompareOptions
     from structattack.engine.report.page import write_report
@@ -36,6 +37,7 @@ _HOMES = {
     "data.options": ("ExportOptions", "ReadOptions"),
     "errors": ("UserError",),
     "exporting": ("export",),
+    "report.closeness": ("closeness",),
     "report.compare": ("Comparison", "compare"),
     "report.options": ("CompareOptions",),
     "report.page": ("write_report",),
@@ -71,6 +73,7 @@ __all__ = [
     "UserError",
     "VictimOptions",
     "attack",
+    "closeness",
     "compare",
     "export",
     "load",

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,9 +17,8 @@ from structattack.engine.errors import UserError
 from structattack.engine.report.options import CompareOptions
 from structattack.engine.report.paired import Difference, Paired
 from structattack.engine.report.rows import ATTACKED, Row, example_score, f1_parts, paired_rows
+from structattack.engine.report.verify import victim_of
 from structattack.engine.runtime.folder import read_manifest
-from structattack.engine.victims.locate import Location, locate, recheck
-from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.sample import BUILT_IN
 
 # From the new run's row and an old example to the new model's answer for it, if any, and whether that is a success.
@@ -74,10 +73,7 @@ def _judge(manifest: dict[str, Any], attack: object, options: CompareOptions) ->
     from structattack.engine.victims.annotators import load_annotator
     from structattack.engine.victims.load import load_plain
 
-    location = locate(options.victim) if options.victim else Location(**manifest["location"])
-    recheck(location, manifest["victim"])
-    recorded = VictimOptions(**manifest["options"]["victim"])
-    own = replace(recorded, device=options.device, trust_model=options.trust_model)
+    location, own = victim_of(manifest, options.victim, options.device, options.trust_model)
     if isinstance(attack, StructureAttack):
         return partial(_judge_structure, attack, load_annotator(location, own, BUILT_IN))
     return partial(_judge_entities, attack, load_plain(location, own))

@@ -50,9 +50,7 @@ def verify(
     manifest = read_manifest(run)
     if manifest["location"] is None:
         raise UserError(f"{run} was generated with no victim, so it claims no success to replay.")
-    location = locate(victim) if victim else Location(**manifest["location"])
-    recheck(location, manifest["victim"])
-    options = replace(VictimOptions(**manifest["options"]["victim"]), device=device, trust_model=trust_model)
+    location, options = victim_of(manifest, victim, device, trust_model)
     search = AttackOptions(**manifest["options"]["search"])
     attack = make_attack(search, manifest["directory"])
     replay: Callable[[Any], Iterator[str]]
@@ -75,6 +73,15 @@ def verify(
         if progress and row["examples"]:
             progress(outcome.examples)
     return outcome
+
+
+def victim_of(
+    manifest: dict[str, Any], moved_to: str | None, device: Device, trust_model: bool
+) -> tuple[Location, VictimOptions]:
+    """A run's victim, checked to be the same model."""
+    location = locate(moved_to) if moved_to else Location(**manifest["location"])
+    recheck(location, manifest["victim"])
+    return location, replace(VictimOptions(**manifest["options"]["victim"]), device=device, trust_model=trust_model)
 
 
 def faults(result: Result, attack: Attack, victim: Plain) -> Iterator[str]:

@@ -15,7 +15,7 @@ PLACING_SECONDS = 60.0  # for the cluster to find room for an actor
 class Placement(NamedTuple):
     ray: Any
     actor: Any  # the remote class, with its resources
-    count: int
+    workers: int
     on_gpu: bool
     threads: int
 

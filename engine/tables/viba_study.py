@@ -13,6 +13,7 @@ from structattack.engine.tables.corpora import Corpora
 from structattack.engine.tables.options import DEFENCES, VibaOptions
 from structattack.engine.tables.steps import Outcome, Splits, Steps
 from structattack.engine.training.options import DEFENCE_OPTIONS, TrainOptions
+from structattack.engine.training.presets import FINE_TUNING
 from structattack.engine.victims.locate import locate
 from structattack.engine.victims.options import VictimOptions
 
@@ -79,6 +80,14 @@ class Study:
             victim = Recipe(recipe.encoder).name
             examples = self._run(victim, "mix", self.data.sources_file, shared.mix_sources)
             return replace(options, mix=[str(examples.run.folder)], max_mixed=shared.max_mixed)
+        if recipe.defence == "reattack":  # a second, shorter and gentler stage
+            epochs, rate = (
+                options.epochs or FINE_TUNING["epochs"],
+                options.learning_rate or FINE_TUNING["learning_rate"],
+            )
+            first = self.model(Recipe(recipe.encoder, seed=recipe.seed).name)
+            options = replace(options, encoder=first, epochs=max(epochs // 4, 1), learning_rate=rate * 2 / 3)
+            return replace(options, defence=["reattack"], reattack_after=0)
         if recipe.defence in DEFENCE_OPTIONS:
             options = replace(options, defence=[recipe.defence])
         return options if recipe.probability is None else replace(options, cut_probability=recipe.probability)

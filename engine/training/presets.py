@@ -16,7 +16,13 @@ PARSERS = ("biaffine", "stackptr", "bist")
 # Keys are fields of ModelConfig, Schedule and Batching. What is left out keeps that field's default.
 _SMALL = {"batch_words": 1000, "learning_rate": 4e-3, "weight_decay": 0.1}
 _LSTM = _SMALL | {"weight_decay": 0.2}
-_FINE_TUNING = {"epochs": 6, "learning_rate": 5e-5, "weight_decay": 0.01, "betas": (0.9, 0.999), "batch_sentences": 32}
+FINE_TUNING: dict[str, Any] = {
+    "epochs": 6,
+    "learning_rate": 5e-5,
+    "weight_decay": 0.01,
+    "betas": (0.9, 0.999),
+    "batch_sentences": 32,
+}
 _CPU: dict[str, dict[str, Any]] = {
     "biaffine": _LSTM | {"epochs": 34, "layers": 3, "char_dim": 64, "dropout": 0.33, "part_dropout": 0.2},
     "stackptr": _LSTM | {"epochs": 24, "char_dim": 64, "mlp_dim": 192, "part_dropout": 0.2},
@@ -26,7 +32,7 @@ _CPU: dict[str, dict[str, Any]] = {
     "bilstm-crf": _LSTM | {"epochs": 20, "hidden": 128, "char_dim": 96, "mlp_dim": 128, "part_dropout": 0.15},
     "window": _SMALL | {"epochs": 12, "word_dim": 50, "spelling_dim": 50, "mlp_dim": 300, "dropout": 0.2},
     "loglinear": _SMALL | {"epochs": 8, "learning_rate": 0.03, "weight_decay": 0.02, "dropout": 0.2},
-    "transformer": _FINE_TUNING | {"epochs": 3},
+    "transformer": FINE_TUNING | {"epochs": 3},
 }
 
 # From the appendix of "Adversarial Attack and Defense of Structured Prediction Models", which states no epochs.
@@ -43,7 +49,7 @@ _PAPER: dict[str, dict[str, Any]] = {
     # The paper runs the released Stanford and SENNA taggers, and so states no sizes for them.
     "window": _CPU["window"],
     "loglinear": _CPU["loglinear"],
-    "transformer": _FINE_TUNING,
+    "transformer": FINE_TUNING,
 }
 
 _SHAPING = ("vectors", "hidden", "layers", "dropout")  # what an encoder, or the model of --init, has settled
@@ -105,7 +111,7 @@ def make_recipe(arch: str, task: Task, options: TrainOptions, device: torch.devi
     if options.init:  # the paper retrains its tagger at a tenth of the first rate
         preset |= {"learning_rate": preset["learning_rate"] / 10, "epochs": -(-preset["epochs"] // 4)}
     values = preset | {name: value for name, value in asdict(options).items() if value is not None}
-    values |= {"arch": arch, "task": task, "bf16": _use_bf16(options.precision, device)}
+    values |= {"arch": arch, "task": task, "bf16": use_bf16(options.precision, device)}
     values.setdefault("eval_every", values["epochs"] if options.defends_late else max(values["epochs"] // 8, 1))
     return Recipe(_pick(ModelConfig, values), _pick(Schedule, values), _pick(Batching, values))
 
@@ -114,7 +120,7 @@ def _pick(kind: Any, values: dict[str, Any]) -> Any:
     return kind(**{field.name: values[field.name] for field in fields(kind) if field.name in values})
 
 
-def _use_bf16(precision: str, device: torch.device) -> bool:
+def use_bf16(precision: str, device: torch.device) -> bool:
     if precision != "auto":
         return precision == "bf16"
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -31,7 +31,8 @@ class Denoising:
     save: Callable[[Path], None]
 
     def batches(self, random: np.random.Generator) -> list[list[int]]:
-        lengths, batches = list(map(len, self.sentences)), []
+        lengths = list(map(len, self.sentences))
+        batches: list[list[int]] = []
         while len(batches) < self.steps:
             buckets = length_buckets(lengths, None, PRETRAIN_SENTENCES, random.permutation(len(lengths)).tolist())
             random.shuffle(buckets)

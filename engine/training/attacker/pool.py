@@ -97,7 +97,7 @@ class RayRollouts:
         notify: Callable[[str], None],
     ) -> None:
         self._placement, self._job, self._plan, self._steps, self._notify = placement, job, plan, steps, notify
-        self.actors = [self._new_actor() for _ in range(placement.count)]
+        self.actors = [self._new_actor() for _ in range(placement.workers)]
         self._orders: dict[int, tuple[Any, ...]] = {}  # by step in flight: a method's name and its arguments
         self._calls: dict[int, Any] = {}
 

@@ -78,7 +78,7 @@ class Recipe:
 
 def make_recipe(options: AttackerOptions, task: str, sentences: int) -> Recipe:
     given = {name: value for name, value in asdict(options).items() if value is not None}
-    values = _PRESETS[options.preset, task] | given | {"task": task}
+    values: dict[str, Any] = _PRESETS[options.preset, task] | given | {"task": task}
     if options.meaning_model:
         values["meaning_layer"] = options.meaning_layer
     values.setdefault("steps", -(-_PAPER_EPOCHS * sentences // values["batch_sentences"]))

@@ -129,8 +129,9 @@ def measure(
         )
         rows.append([*sizes, *counts, by_word.sum(), 0, source_loss, by_token.mean(), score])
         origins = np.zeros(len(new), int)
-        for op, start, _, low, high in Levenshtein.opcodes(old, new):
-            origins[low:high] = start + np.arange(high - low) * (op != "insert")
+        for block in Levenshtein.opcodes(old, new):
+            steps = np.arange(block.dest_end - block.dest_start) * (block.tag != "insert")
+            origins[block.dest_start : block.dest_end] = block.src_start + steps
         rises = (by_token - source_loss) / len(by_token)
         shares.append([np.bincount(origins, by_word + 1, width), np.bincount(origins[owners], rises, width)])
     number = {pair: index for index, pair in enumerate(distinct)}

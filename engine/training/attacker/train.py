@@ -26,7 +26,7 @@ from structattack.engine.training.attacker.rollout import Ensemble
 from structattack.engine.training.corpus import read_corpus
 from structattack.engine.training.fit import Progress, Schedule, fit, seeded
 from structattack.engine.training.folder import open_folder
-from structattack.engine.training.presets import _use_bf16
+from structattack.engine.training.presets import use_bf16
 from structattack.engine.victims.attacker import Design, load_weights, save_generator
 from structattack.engine.victims.load import pick_device
 from structattack.engine.victims.locate import locate
@@ -103,7 +103,7 @@ def train_attacker(
             pool = nullcontext(InProcess(judges | ensemble.load_scorers(dtype), order))
         with pool as rollouts:
             with open_folder(folder.path / PRETRAINED, shared, options.overwrite) as first:
-                bf16 = dtype != torch.float32 and design.masked_lm is None and _use_bf16("auto", policy.device)
+                bf16 = dtype != torch.float32 and design.masked_lm is None and use_bf16("auto", policy.device)
                 schedule = Schedule(1, _PRETRAINING_RATE, bf16=bf16, seed=recipe.seed)
                 denoising = Denoising(policy, sentences, recipe.pretrain_steps, save)
                 fit(denoising, schedule, first, progress and partial(progress, "pretraining"))
