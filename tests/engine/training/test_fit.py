@@ -7,7 +7,6 @@ from safetensors.torch import load_file, save_file
 
 from structattack.engine.errors import UserError
 from structattack.engine.training import fit as fitting
-from structattack.engine.training import folder as folders
 from structattack.engine.training.fit import Schedule, fit, seeded
 from structattack.engine.training.folder import RECORD, STATE, open_folder
 
@@ -92,7 +91,8 @@ def test_a_kill_at_any_write_loses_nothing(tmp_path, monkeypatch):
             raise Killed
         source.replace(target)
 
-    monkeypatch.setattr(folders, "_replace", replace)
+    for module in ("training", "runtime"):
+        monkeypatch.setattr(f"structattack.engine.{module}.folder.move_durably", replace)
     whole = run(tmp_path / "whole")
     for limit in range(1, writes + 1):
         writes, path = 0, tmp_path / str(limit)
