@@ -12,6 +12,7 @@ import typer
 
 from structattack.bench.compare import draw
 from structattack.bench.one_at_a_time import OneAtATime, Verdict
+from structattack.bench.script import run_script
 from structattack.engine import AttackOptions, ReadOptions, UserError, VictimOptions
 from structattack.engine.attacks.results import Result
 from structattack.engine.runtime.bundle import ItemStream
@@ -93,8 +94,4 @@ def main(
 
 
 if __name__ == "__main__":
-    try:
-        typer.run(main)
-    except UserError as error:
-        typer.echo(error, err=True)
-        raise SystemExit(2) from None
+    run_script(main)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-import typer
 
+from structattack.bench.script import run_script
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.sentence import Sentence
 from structattack.engine.errors import UserError
@@ -79,8 +79,4 @@ def main(treebank: Path, models: list[Path], device: str = "cpu", cpu_time: bool
 
 
 if __name__ == "__main__":
-    try:
-        typer.run(main)
-    except UserError as error:
-        typer.echo(error, err=True)
-        raise SystemExit(2) from None
+    run_script(main)

@@ -20,6 +20,10 @@ class Choices(NamedTuple):
     place: Tensor  # [M]: the source word that each is about; 0 if the generator cannot say
     edits: bool = False  # whether any alternative but the first makes an edit
 
+    def taken(self) -> Tensor:
+        """[M]: the log-probability of each choice that was made."""
+        return self.log_probs.gather(1, self.chosen[:, None])[:, 0]
+
 
 class Generator(nn.Module, ABC):
     unknown: str | None = None  # the word that it writes for one outside its vocabulary

@@ -77,17 +77,11 @@ class Reinforce:
     def __init__(
         self, policy: Generator, recipe: Recipe, rollouts: Rollouts, log: Log, save: Callable[[Path], None]
     ) -> None:
-        self.module, self._recipe, self._rollouts, self._log, self._save = (
-            Learner(policy, recipe),
-            recipe,
-            rollouts,
-            log,
-            save,
-        )
+        self.module = Learner(policy, recipe)
+        self._recipe, self._rollouts, self._log, self._save = recipe, rollouts, log, save
         self._pretrained = {name: weight.detach().clone() for name, weight in policy.named_parameters()}
-        self.rounds = max(
-            n for n in range(1, min(recipe.steps // 50, 20) + 2) if recipe.steps % n == 0
-        )  # each ends in a saved model
+        # The fit loop's epochs, each of which ends in a saved model.
+        self.rounds = max(n for n in range(1, min(recipe.steps // 50, 20) + 2) if recipe.steps % n == 0)
         self._clock = time.perf_counter()
 
     def batches(self, random: np.random.Generator) -> range:
@@ -126,7 +120,7 @@ class Reinforce:
         )
         reward.adapt(rollout.terms, step)
         self.module.step += 1
-        gains = [advantages[it.owner, it.place] * it.log_probs.gather(1, it.chosen[:, None])[:, 0] for it in choices]
+        gains = [advantages[it.owner, it.place] * it.taken() for it in choices]
         gain = (importance * sum_by_sample(choices, gains, samples)).mean()
         return self._recipe.kl_weight * kl - gain + self._excess(choices, rollout.terms, step)
 

@@ -88,7 +88,7 @@ class Ensemble:
 
 
 def sample_log_probs(choices: list[Choices], samples: int) -> Tensor:
-    return sum_by_sample(choices, [it.log_probs.gather(1, it.chosen[:, None])[:, 0] for it in choices], samples)
+    return sum_by_sample(choices, [it.taken() for it in choices], samples)
 
 
 def sum_by_sample(choices: list[Choices], values: list[Tensor], samples: int) -> Tensor:
