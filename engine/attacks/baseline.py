@@ -4,10 +4,12 @@ A subclass searches one sentence, as a generator that yields `Ask`s. `together` 
 """
 
 import random
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from structattack.engine.attacks.requests import VICTIM, Ask, Encode, Search, Ta
 from structattack.engine.attacks.results import Example, Result, Status, apply_edits, carry_tags, new_example
 from structattack.engine.data.content_words import is_content_word
 from structattack.engine.data.edits import Edit
+from structattack.engine.data.schemes import spans
 from structattack.engine.data.words import is_unspaced
 from structattack.engine.errors import UserError
 from structattack.engine.victims.protocol import Plain, Pool, Reply, Splices
@@ -68,11 +71,22 @@ def open_words(words: list[str], clean: list[str]) -> list[int]:
 
 
 def is_strict(clean: list[str], example: Example, distance: int) -> bool:
-    """A masked LM's word may be a name, or form one with its neighbours. A gazetteer's name has a known type."""
-    marked = carry_tags(clean, example["edits"], "new")
-    fills = [i for i, tag in enumerate(marked) if tag == "new"]
-    changed = (i for i, tag in enumerate(example["predicted"]) if tag != marked[i])
-    return example["labels"] is not None and any(all(abs(i - at) > distance for at in fills) for i in changed)
+    """A masked LM's word may be a name, or form one with its neighbours. A gazetteer's name has a known type.
+
+    Such a word can change the type of a whole entity, however long, as "Council" does after "New York City".
+    """
+    expected, predicted = carry_tags(clean, example["edits"]), example["predicted"]
+    fills = [i for i, tag in enumerate(carry_tags(clean, example["edits"], "new")) if tag == "new"]
+    near = {i for at in fills for i in range(at - distance, at + distance + 1)}
+    entities = [range(start, end) for start, end, _ in (*spans(expected), *spans(predicted))]
+    doubtful = near.union(*(entity for entity in entities if not near.isdisjoint(entity)))
+    changed = {i for i, tag in enumerate(predicted) if tag != expected[i]}
+    return example["labels"] is not None and bool(changed - doubtful)
+
+
+def _script(word: str) -> str:
+    """Han and kana count as one."""
+    return "CJK" if is_unspaced(word[0]) else unicodedata.name(word[0], "").partition(" ")[0]
 
 
 class Baseline(ABC):
@@ -97,10 +111,9 @@ class Baseline(ABC):
 
     def prepare(self, models: Mapping[str, Any], sample: list[list[str]]) -> None:
         """Refuse a masked LM that is for another script than most of the input."""
-        letters = [is_unspaced(word[0]) for word in chain.from_iterable(sample) if word.isalpha()]
         if FILLER in self.needs:
-            unspaced = 2 * sum(letters) > len(letters)
-            known = sum(is_unspaced(word[0]) == unspaced for word in models[FILLER].words)
+            scripts = [_script(word) for word in chain.from_iterable(sample) if word.isalpha()]
+            known = list(map(_script, models[FILLER].words)).count(mode(scripts or ["LATIN"]))
             if known < _FEWEST_WORDS:
                 raise UserError(
                     f"--masked-lm {self.options.masked_lm} knows only {known} words in the script of the input. Name "

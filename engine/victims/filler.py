@@ -48,8 +48,10 @@ class Filler:
     @torch.inference_mode()
     def ranked(self, gaps: Sequence[Gap]) -> list[list[tuple[str, float]]]:
         """For each gap, the likeliest whole words to stand there, best first, with their probabilities."""
-        rows, masks = zip(*(self._masked(words, at) for words, at in gaps), strict=True)
-        found: list[list[tuple[str, float]]] = [[] for _ in gaps]
+        distinct: dict[Gap, int] = {}  # RockNER's variants of a short sentence often start alike
+        places = [distinct.setdefault((tuple(words), at), len(distinct)) for words, at in gaps]
+        rows, masks = zip(*(self._masked(words, at) for words, at in distinct), strict=True)
+        found: list[list[tuple[str, float]]] = [[] for _ in distinct]
         for bucket, ids, mask in self._batches(rows):
             wanted = torch.arange(len(bucket)), torch.tensor([masks[row] for row in bucket])
 
@@ -63,7 +65,7 @@ class Filler:
             probabilities = (best.values - logits.logsumexp(1, keepdim=True)).exp().tolist()
             for row, numbers, shares in zip(bucket, best.indices.tolist(), probabilities, strict=True):
                 found[row] = [(self.words[number], share) for number, share in zip(numbers, shares, strict=True)]
-        return found
+        return [found[place] for place in places]
 
     def _batches(self, rows: Sequence[list[int]]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
         stretch = _CPU_STRETCH if self._model.device.type == "cpu" else self._limit

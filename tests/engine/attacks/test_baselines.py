@@ -27,6 +27,8 @@ from structattack.engine.data.source import Source
 from structattack.engine.report.closeness import closeness
 from structattack.engine.report.verify import faults
 from structattack.engine.victims.custom import plain_tagger
+from structattack.engine.victims.filler import load_filler
+from structattack.engine.victims.locate import locate
 from structattack.kernels import int8
 from tests.support.commands import ROOT
 from tests.support.sentences import WORDS, make_rows, make_words, write_rows
@@ -167,6 +169,35 @@ def test_a_change_near_a_fill_is_not_strict(changed, strict):
     predicted = ["B-X" if i == changed else "O" for i in range(6)]
     example = new_example(result, [{"op": "insert", "position": 0, "token": "x"}], predicted)
     assert is_strict(result["predicted"], example, 2) == strict
+
+
+@pytest.mark.parametrize(
+    ("clean", "predicted", "strict"),
+    [
+        ("B-LOC I-LOC I-LOC I-LOC O", "B-ORG I-ORG I-ORG I-ORG I-ORG I-ORG", False),
+        ("B-LOC I-LOC I-LOC I-LOC O", "O O O O O O", False),
+        ("O O O O O", "O B-ORG I-ORG I-ORG I-ORG I-ORG", False),
+        ("B-PER B-LOC I-LOC I-LOC O", "O B-ORG I-ORG I-ORG I-ORG I-ORG", True),
+    ],
+)
+def test_a_fill_can_shift_the_whole_of_a_long_entity(clean, predicted, strict):
+    result = {"tokens": list("abcde"), "predicted": clean.split()}
+    example = new_example(result, [{"op": "insert", "position": 5, "token": "x"}], predicted.split())
+    assert is_strict(result["predicted"], example, 2) == strict
+
+
+def test_a_masked_lm_is_refused_for_another_alphabet(options):
+    with pytest.raises(UserError, match="knows only 0 words in the script"):
+        attack(["Вчера Ana читала книгу."], by_list, options["context"])
+
+
+def test_a_repeated_gap_is_run_once(english):
+    filler, rows = load_filler(locate(english), VictimOptions(device="cpu")), []
+    filler._model.register_forward_pre_hook(lambda _, __, it: rows.extend(it["input_ids"]), with_kwargs=True)
+    words = ["they", "left", "today"]
+    first, other, again = filler.ranked([(words, 1), (words, 2), (words.copy(), 1)])
+    assert first == again != other
+    assert len(rows) == 2
 
 
 def test_verify_notices_what_is_not_so(options):
