@@ -1,7 +1,7 @@
 """Names by entity type, from a list of them or from the entities of a labelled corpus."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 from structattack.engine.data.files import display, open_bytes
@@ -51,6 +51,12 @@ def _split(text: str) -> Name:
     return tuple(text[start:end] for start, end in word_offsets(text))
 
 
+def _words(text: str) -> Name:
+    """A run of Han stays one word, for the sentences that are not split into characters."""
+    runs = groupby(_split(text), lambda word: is_unspaced(word[0]) and word.isalpha())
+    return tuple(word for unspaced, run in runs for word in (["".join(run)] if unspaced else run))
+
+
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
     with open_bytes(path) as (stream, _):
         for number, line in enumerate(stream, 1):
@@ -62,6 +68,8 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
 def _is_list(path: Path) -> bool:
     """Two columns, of which the second holds types, where a corpus has tags."""
     rows = [line.decode(errors="replace").split("\t") for _, line in islice(_lines(path), _HEAD)]
+    if rows and rows[0][0].startswith("PAR1\x15"):  # Parquet, whose first bytes may hold a tab by chance
+        return False
     return not rows or (len(rows[0]) == 2 and not any(is_entity_tag(row[-1]) for row in rows))
 
 
@@ -71,7 +79,7 @@ def _listed(path: Path) -> Iterator[tuple[str, Name]]:
             cells = [cell.strip() for cell in line.decode().split("\t")]
         except UnicodeDecodeError:
             raise UserError(f"{display(path)}:{number}: is not UTF-8; convert the file") from None
-        if len(cells) != 2 or not cells[1] or not (name := _split(cells[0])):
+        if len(cells) != 2 or not cells[1] or not (name := _words(cells[0])):
             raise UserError(f"{display(path)}:{number}: expected a name, a tab and a type, not {quote(line.decode())}")
         yield cells[1], name
 

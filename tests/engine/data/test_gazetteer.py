@@ -1,5 +1,7 @@
 import gzip
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from structattack.engine.data.gazetteer import Gazetteer
@@ -48,3 +50,15 @@ def test_chinese_names_are_split_as_the_sentence_is(tmp_path):
     names = read(tmp_path, "北京\tB-LOC\n市\tI-LOC\n").names
     draws = [("LOC", 0.0, words) for words in (["在", "上海"], ["在", "上", "海"], ["在", "北", "京", "市"])]
     assert names(draws) == [("北京", "市"), ("北", "京", "市"), None]
+
+
+def test_a_listed_chinese_name_is_split_only_where_the_sentence_is(tmp_path):
+    draws = [("ORG", 0.0, words) for words in (["在", "上海"], ["在", "上", "海"])]
+    assert read(tmp_path, "3M公司\tORG\n").names(draws) == [("3M", "公司"), ("3M", "公", "司")]
+
+
+def test_parquet_is_never_taken_for_a_list(tmp_path):
+    for count in range(1, 40):  # some of these files have one tab before their first newline
+        rows = [{"tokens": [f"Ana{i}", "left"], "tags": ["B-PER", "O"]} for i in range(count)]
+        pq.write_table(pa.Table.from_pylist(rows), tmp_path / "names.parquet")
+        assert len(Gazetteer(tmp_path / "names.parquet").by_type["PER"]) == count
