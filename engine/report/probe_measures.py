@@ -75,6 +75,8 @@ def _similarities(checkpoint: Checkpoint, rows: list[Row]) -> Iterator[tuple[str
     """Between an example's last hidden states and those with its entity masked. The masked words are left out."""
     pairs = []
     for example in (row["examples"][0] for row in rows if row["examples"]):
+        if "entity" not in example:
+            raise UserError("A probe needs the result rows of ViBA, and these are another attack's.")
         (edit,), words = example["edits"], tuple(example["tokens"])
         shift = edit["op"] == "insert" and edit["position"] <= example["entity"][0]
         start, end = (edge + shift for edge in example["entity"])

@@ -96,7 +96,8 @@ def _clean(study: Study, name: str) -> dict[str, float]:
 def _notes(study: Study) -> list[str]:
     return [
         f"The encoder is {label(study.encoder)}. F1 and recall are by span, over all {len(study.data.test):,} test "
-        "sentences. Each model is attacked afresh. Ours trains the undefended model for a quarter as long again.",
+        "sentences. Each model is attacked afresh. Ours trains the undefended model further, at two thirds of the "
+        "learning rate, for a quarter of the epochs, rounded down, or for one.",
         f"{RATES} A model that finds fewer entities can be attacked on fewer sentences, so it is also set beside the "
         "undefended model on the sentences where both can be.",
     ]

@@ -44,6 +44,7 @@ class Study:
 
     def __init__(self, steps: Steps, files: Splits, options: VibaOptions) -> None:
         self.steps, self.options = steps, options
+        self._outcomes: dict[str, Outcome] = {}
         given, encoders = steps.options.victim or [], options.encoder or []
         self.victims = [*map(label, given), *(Recipe(encoder).name for encoder in encoders)]
         if len(set(self.victims)) < len(self.victims):
@@ -81,10 +82,8 @@ class Study:
             examples = self._run(victim, "mix", self.data.sources_file, shared.mix_sources)
             return replace(options, mix=[str(examples.run.folder)], max_mixed=shared.max_mixed)
         if recipe.defence == "reattack":  # a second, shorter and gentler stage
-            epochs, rate = (
-                options.epochs or FINE_TUNING["epochs"],
-                options.learning_rate or FINE_TUNING["learning_rate"],
-            )
+            epochs = options.epochs or FINE_TUNING["epochs"]
+            rate = options.learning_rate or FINE_TUNING["learning_rate"]
             first = self.model(Recipe(recipe.encoder, seed=recipe.seed).name)
             options = replace(options, encoder=first, epochs=max(epochs // 4, 1), learning_rate=rate * 2 / 3)
             return replace(options, defence=["reattack"], reattack_after=0)
@@ -97,10 +96,8 @@ class Study:
         return self._tested(model, name, None, rules=rules, edit=edit)
 
     def exhaustive(self, model: str, rules: str) -> Outcome:
-        size, name = (
-            self.options.easr_limit or self.steps.options.limit,
-            "viba-all" + "-released" * (rules == "released"),
-        )
+        size = self.options.easr_limit or self.steps.options.limit
+        name = "viba-all" + "-released" * (rules == "released")
         return self._run(model, name, self.data.test_file, size, rules=rules, per_sentence="all")
 
     def rockner(self, model: str) -> Outcome:
@@ -123,5 +120,7 @@ class Study:
         return self._run(model, name, self.data.test_file, size, similarity_model=similarity, **attack)
 
     def _run(self, model: str, name: str, data: Path, size: int | None, **attack: Any) -> Outcome:
-        options = AttackOptions(seed=self.steps.options.seed, **attack)
-        return self.steps.attack(f"{model}/{name}", data, VictimOptions(self.model(model)), options, size)
+        if (step := f"{model}/{name}") not in self._outcomes:
+            options = AttackOptions(seed=self.steps.options.seed, **attack)
+            self._outcomes[step] = self.steps.attack(step, data, VictimOptions(self.model(model)), options, size)
+        return self._outcomes[step]

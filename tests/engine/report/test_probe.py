@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from structattack.cli.main import app
 from structattack.engine import UserError, VictimOptions, attack
 from structattack.engine.data.schemes import spans
-from structattack.engine.report.probe import probe
+from structattack.engine.report.probe import probe, probe_rows
 from tests.support.sentences import LABELS, make_rows, write_rows
 
 LONG = ["Mira Olsen Olsen", "Brask Holdings Holdings Holdings", "Ana de Olt", "Bank of Orvane", "Tomas Olsen Olt"]
@@ -83,3 +83,9 @@ def test_a_victim_that_gives_only_tags_is_refused(tiny, tmp_path):
     for victim in VictimOptions("tests.support.sentences:make_rows"), VictimOptions(tiny("bert"), backend="onnx"):
         with pytest.raises(UserError, match="probabilities and hidden states"):
             probe(data, victim)
+
+
+def test_another_attack_s_rows_are_refused(tiny):
+    row = {"status": "success", "tokens": ["Ana"], "predicted": ["B-PER"], "examples": [{"tokens": ["Ivo"]}]}
+    with pytest.raises(UserError, match="result rows of ViBA"):
+        probe_rows([row], VictimOptions(tiny("bert")))

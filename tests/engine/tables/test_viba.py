@@ -50,7 +50,10 @@ def test_the_tables_of_a_given_victim(files, tiny, masked_lm, tmp_path):
 def test_defences_are_trained_once_and_paired_with_the_undefended_model(files, tiny, tmp_path):
     options = TablesOptions(["defences", "ours"], limit=20, seeds=2, epochs=1, learning_rate=1e-3)
     own = VibaOptions(defence_encoder=tiny("bert"), defence=["cut-input", "mixed", "reattack"], level="entity")
-    tables = viba_tables(*files, tmp_path / "out", options, own)
+    said = []
+    tables = viba_tables(*files, tmp_path / "out", options, own, say=said.append)
+    runs = [line for line in said if line.startswith("Step runs/")]
+    assert len(runs) == len(set(runs))
     none, *_, ours = rows = tables["defences"].rows
     assert [row["name"] for row in rows] == ["No defence", "Mixed", "Boundary Cut, input, p = 0.5", "Ours (reattack)"]
     assert len(list(tmp_path.glob("out/toy/models/*"))) == 6
