@@ -1,12 +1,9 @@
 """The run folder: manifest.json, summary.json, results/*.jsonl and report.html.
 
 Shards are committed in input order, so the results are always a prefix of the input. A commit writes the shard's file
-and then summary.json, each by an atomic rename; the summary's `rows` says how far the run has come. A training's
-folder is held and written by the same functions.
+and then summary.json, each by an atomic rename; the summary's `rows` says how far the run has come.
 """
 
-import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -15,17 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from filelock import FileLock, Timeout
 
 from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.data.durable import hold, write_durably
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.errors import UserError
 from structattack.engine.option import flag
 from structattack.engine.victims.options import VictimOptions
 
 FORMAT = 1
-MANIFEST, SUMMARY, RESULTS, LOCK = "manifest.json", "summary.json", "results", ".lock"
-REPORT, PARTIAL = "report.html", ".partial"
+MANIFEST, SUMMARY, RESULTS, REPORT = "manifest.json", "summary.json", "results", "report.html"
 ANEW = "Pass another --out, or --overwrite to discard the earlier results."
 
 
@@ -85,7 +81,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 def _committed(run: Path) -> list[Path]:
     """The result files that the summary vouches for, checked to be all there."""
     summary = _required_summary(run)
-    paths = [path for path in sorted((run / RESULTS).glob("[0-9]*.jsonl")) if path.name < _name(summary["rows"])]
+    paths = [path for path in _result_files(run) if path.name < _name(summary["rows"])]
     size = sum(path.stat().st_size for path in paths)
     if size != summary["bytes"]:
         raise UserError(
@@ -93,6 +89,10 @@ def _committed(run: Path) -> list[Path]:
             "files were removed or edited."
         )
     return paths
+
+
+def _result_files(run: Path) -> list[Path]:
+    return sorted((run / RESULTS).glob("[0-9]*.jsonl"))
 
 
 def _name(first_row: int) -> str:
@@ -127,52 +127,6 @@ class RunFolder:
             ) from None
 
 
-def write_durably(path: Path, content: bytes, held: Path) -> None:
-    """Write a file of the folder `held` whole or not at all."""
-    try:
-        (held / PARTIAL).write_bytes(content)
-        move_durably(held / PARTIAL, path)
-    finally:
-        (held / PARTIAL).unlink(missing_ok=True)
-
-
-def move_durably(source: Path, target: Path) -> None:
-    """After a power cut, no record that was written later vouches for a file that is empty or gone."""
-    with source.open("rb+") as file:
-        os.fsync(file.fileno())
-    source.replace(target)
-    if os.name == "posix":
-        descriptor = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-@contextmanager
-def hold(path: Path, marker: str, *, foreign: str, busy: str) -> Iterator[None]:
-    """Lock a folder that is new, empty, or ours by its file `marker`. `foreign` and `busy` word the refusals.
-
-    A folder that this creates, and that never gets its marker, is removed again.
-    """
-    created = not path.exists()
-    path.mkdir(parents=True, exist_ok=True)
-    names = {entry.name for entry in path.iterdir()}
-    if marker not in names and names - {LOCK, PARTIAL}:
-        raise UserError(foreign)
-    lock = FileLock(path / LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(busy) from None
-    try:
-        yield
-    finally:
-        lock.release()
-        if created and not (path / marker).exists():
-            shutil.rmtree(path, ignore_errors=True)
-
-
 @contextmanager
 def open_folder(path: Path) -> Iterator[RunFolder]:
     """Lock a new, empty or earlier run folder."""
@@ -191,9 +145,7 @@ def check_resumable(run: Path, identity: dict[str, Any]) -> dict[str, Any] | Non
     manifest = read_manifest(run) if (run / MANIFEST).exists() else {}
     summary = read_summary(run)
     if summary is None:
-        if any(
-            path.name != _name(0) for path in (run / RESULTS).glob("[0-9]*.jsonl")
-        ):  # a kill leaves the first at most
+        if any(path.name != _name(0) for path in _result_files(run)):  # a kill leaves the first at most
             raise UserError(f"{run} holds results, but its {SUMMARY} is gone. {ANEW}")
         return None
     changes = list(_differences({key: manifest[key] for key in identity}, identity))
@@ -240,5 +192,5 @@ def discard(run: Path) -> None:
     if (run / MANIFEST).exists():
         read_manifest(run)  # some other program's manifest.json gives no right to delete
         (run / SUMMARY).unlink(missing_ok=True)
-        for path in (run / RESULTS).glob("[0-9]*.jsonl"):
+        for path in _result_files(run):
             path.unlink()

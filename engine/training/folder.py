@@ -10,8 +10,8 @@ from typing import Any
 
 from safetensors import SafetensorError
 
+from structattack.engine.data.durable import hold, move_durably, write_durably
 from structattack.engine.errors import UserError
-from structattack.engine.runtime.folder import hold, move_durably, write_durably
 
 FORMAT = 1
 RECORD, STATE, _STAGING = "training.json", "resume.safetensors", ".staging"
@@ -78,3 +78,11 @@ def open_folder(path: Path, identity: dict[str, Any], overwrite: bool = False) -
             yield folder
     except (OSError, SafetensorError) as error:
         raise UserError(f"{path}: cannot keep a training there ({error})") from error
+
+
+def holds_finished(path: Path) -> bool:
+    """Whether `path` holds the end of some training. `open_folder` says if it is the wanted one, and what is amiss."""
+    try:
+        return json.loads((path / RECORD).read_bytes())["finished"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False

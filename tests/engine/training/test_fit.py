@@ -91,8 +91,8 @@ def test_a_kill_at_any_write_loses_nothing(tmp_path, monkeypatch):
             raise Killed
         source.replace(target)
 
-    for module in ("training", "runtime"):
-        monkeypatch.setattr(f"structattack.engine.{module}.folder.move_durably", replace)
+    for module in ("training.folder", "data.durable"):
+        monkeypatch.setattr(f"structattack.engine.{module}.move_durably", replace)
     whole = run(tmp_path / "whole")
     for limit in range(1, writes + 1):
         writes, path = 0, tmp_path / str(limit)
