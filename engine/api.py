@@ -1,4 +1,4 @@
-"""The public functions for sentences in memory. `runs.run` is the one for files."""
+"""The public functions that work in this process and keep no folder. `runs.run` is the one that does."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -13,16 +13,16 @@ from structattack.engine.attacks.registry import make_attack
 from structattack.engine.attacks.requests import VICTIM
 from structattack.engine.attacks.results import Result
 from structattack.engine.attacks.structure import StructureAttack
+from structattack.engine.data.files import Paths
 from structattack.engine.data.options import ReadOptions
-from structattack.engine.data.predictions import PredictionWriter
+from structattack.engine.data.predictions import PredictionWriter, require_one_format
 from structattack.engine.data.sentence import Sentence
 from structattack.engine.data.source import Source
 from structattack.engine.errors import UserError
-from structattack.engine.runs import Paths, as_list
-from structattack.engine.runtime.bundle import FileStream, Items, ItemStream
+from structattack.engine.runtime.bundle import Items, ItemStream, KeptStream
 from structattack.engine.runtime.driver import InProcess, drive
-from structattack.engine.runtime.ensemble import with_ensemble
-from structattack.engine.runtime.job import Job, locate_beside, locate_victim
+from structattack.engine.runtime.ensemble import load_beside, victim_roles
+from structattack.engine.runtime.job import Job, locate_beside, locate_victim, require_judged
 from structattack.engine.runtime.shard import Worker
 from structattack.engine.victims.annotators import adopt_annotator
 from structattack.engine.victims.load import adopt_victim, load_victim
@@ -30,8 +30,6 @@ from structattack.engine.victims.locate import locate
 from structattack.engine.victims.options import DEFAULT_VICTIM, VictimOptions
 from structattack.engine.victims.protocol import Victim
 from structattack.engine.victims.sample import HEAD, sample_of
-
-_WHOLE = 1 << 62
 
 
 def load(
@@ -90,16 +88,17 @@ def predict_files(
 ) -> tuple[int, int]:
     """Write the input to `out` with predictions, as `structattack predict` does. Counts all rows, and the missed."""
     rows = missed = 0
-    with Source(as_list(data), read) as head, Source(as_list(data), read) as source:
-        if len({"jsonl" if format == "text" else format for format in source.formats}) > 1:
-            raise UserError(f"One output cannot hold {' and '.join(sorted(set(source.formats)))}. Predict each apart.")
-        worker = Worker({VICTIM: load(victim, sample=head)}, None, [], encode=False)
-        with Source(as_list(data), read) as echo, PredictionWriter(out) as writer:
-            for shard in drive(FileStream(source), InProcess(worker)):
+    with Source(data, read) as source:
+        require_one_format(source.formats)
+        with Source(data, read) as head:
+            worker = Worker({VICTIM: load(victim, sample=head)}, None, [], encode=False)
+        stream = KeptStream(source)
+        with PredictionWriter(out) as writer:
+            for shard in drive(stream, InProcess(worker)):
                 results = iter(shard.results)
-                while rows < shard.start + shard.rows and (chunk := echo.take(shard.start + shard.rows - rows, _WHOLE)):
+                for chunk in stream.release(shard.rows):
                     writer.write(chunk, [result.get("predicted") for result in islice(results, len(chunk))])
-                    rows += len(chunk)
+                rows += shard.rows
                 for result in shard.results:
                     if "predicted" not in result:
                         missed += 1
@@ -121,25 +120,27 @@ def _results(
     head = list(islice(rest, HEAD))
     read = read or ReadOptions()
     sample = [row for row in Items(0, head, read).rows() if isinstance(row, Sentence)]
-    words = sample_of(sample)
-    if isinstance(chosen, StructureAttack):
-        models = _annotators(victim, chosen.options, words)
-    else:
-        models = {VICTIM: load(victim, tokenizer, sample=sample)}
-        if isinstance(options := getattr(chosen, "options", None), AttackOptions):
-            own = victim if isinstance(victim, VictimOptions) else VictimOptions()
-            models = with_ensemble(models[VICTIM], locate_beside(options, None), own, options, words)
-    worker = Worker(models, chosen, words, encode=False)
+    worker = Worker(_models(victim, tokenizer, chosen, sample), chosen, sample_of(sample), encode=False)
     shards = drive(ItemStream(chain(head, rest), read), InProcess(worker))
     return chain.from_iterable(shard.results for shard in shards)
 
 
-def _annotators(victim: Any, options: AttackOptions, sample: list[list[str]]) -> dict[str, Any]:
-    if isinstance(victim, str | Path | VictimOptions):
-        own = victim if isinstance(victim, VictimOptions) else VictimOptions(str(victim))
-        location = locate_victim(own, options)
-        return Job(location, locate_beside(options, location), own, options, sample, os.getcwd()).load()
-    own = VictimOptions("The victim")
-    if not options.has_victim:
-        locate_victim(own, options)  # refuses
-    return with_ensemble(adopt_annotator(victim, own), locate_beside(options, None), own, options, sample)
+def _models(
+    victim: Any, tokenizer: Any, chosen: Attack | StructureAttack | None, sample: list[Sentence]
+) -> dict[str, Any]:
+    """By role."""
+    own, words = victim if isinstance(victim, VictimOptions) else VictimOptions(), sample_of(sample)
+    loaded: Any
+    if not isinstance(chosen, StructureAttack):
+        loaded = load(victim, tokenizer, sample=sample)
+    elif isinstance(victim, str | Path | VictimOptions):
+        own = own if victim is own else VictimOptions(str(victim))
+        location = locate_victim(own, chosen.options)
+        return Job(location, locate_beside(chosen.options, location), own, chosen.options, words, os.getcwd()).load()
+    else:
+        require_judged(chosen.options)
+        loaded = adopt_annotator(victim)
+    models = victim_roles(loaded, chosen.needs if chosen else ())
+    if isinstance(options := getattr(chosen, "options", None), AttackOptions):
+        models |= load_beside(locate_beside(options, None), own, words, options.meaning_layer, loaded)
+    return models

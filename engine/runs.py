@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
@@ -15,6 +15,7 @@ from typing import Any
 import orjson
 
 from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.data.files import Paths, as_list
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.source import Source
 from structattack.engine.errors import UserError
@@ -33,7 +34,6 @@ from structattack.engine.victims.locate import tokenizer_fingerprint
 from structattack.engine.victims.options import MACHINE_OPTIONS, VictimOptions
 from structattack.engine.victims.sample import sample_of
 
-Paths = str | Path | Sequence[str | Path]
 _LIBRARIES = ("structattack", "torch", "transformers", "tokenizers", "numpy")
 
 
@@ -55,10 +55,6 @@ class Run:
     failure: str | None = None  # why the run does not pass `fail_above`
 
 
-def as_list(data: Paths) -> list[str | Path]:
-    return [data] if isinstance(data, str | Path) else list(data)
-
-
 def run(
     data: Paths,
     victim: VictimOptions | None = None,
@@ -77,7 +73,7 @@ def run(
         raise UserError(f"--characters is for entities, and --attack {attack.attack} is for parsers and POS taggers.")
     if victim.tokenizer and os.path.isdir(victim.tokenizer):  # so that `verify` finds it from anywhere
         victim = replace(victim, tokenizer=os.path.abspath(victim.tokenizer))
-    with Source(as_list(data), read) as head, Source(as_list(data), read) as source:
+    with Source(data, read) as head, Source(data, read) as source:
         for note in source.notes:
             observer.note(note)
         location = locate_victim(victim, attack)

@@ -14,6 +14,8 @@ from typing import IO, Any
 
 from structattack.engine.errors import UserError
 
+Paths = str | Path | Sequence[str | Path]
+
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 COLUMN_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes", ".bmes")
@@ -33,6 +35,10 @@ def display(path: Path) -> str:
 def suffix(path: Path) -> str:
     """The extension that tells the format: `.jsonl` for `train.JSONL.gz`."""
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).suffix.lower()
+
+
+def as_list(paths: Paths) -> list[str | Path]:
+    return [paths] if isinstance(paths, str | Path) else list(paths)
 
 
 def expand(paths: Sequence[str | Path]) -> tuple[list[Path], list[Path]]:

@@ -20,12 +20,20 @@ if TYPE_CHECKING:
 Tags = list[str] | None
 
 
+def require_one_format(formats: Collection[str]) -> None:
+    """Plain text has no place for tags, so it comes back as JSONL."""
+    if len({"jsonl" if format == "text" else format for format in formats}) > 1:
+        raise UserError(f"One output cannot hold {' and '.join(sorted(set(formats)))}. Predict each apart.")
+
+
 class PredictionWriter:
-    """Use it as a context manager: Parquet needs a footer. `out` need not be seekable, and is left open."""
+    """For chunks of one format. Use it as a context manager: Parquet needs a footer.
+
+    `out` need not be seekable, and is left open.
+    """
 
     def __init__(self, out: BinaryIO) -> None:
         self.out = out
-        self._format: str | None = None
         self._parquet: Any = None
 
     def __enter__(self) -> Self:
@@ -40,11 +48,6 @@ class PredictionWriter:
         """`tags` has an IOB2 list for each row of `chunk`, or None for a row with no prediction."""
         if len(tags) != len(chunk):
             raise ValueError(f"{len(tags)} predictions for {len(chunk)} rows")
-        format = chunk.layout.format if isinstance(chunk, LineChunk) else "parquet"
-        format = "jsonl" if format == "text" else format  # plain text has no place for tags
-        if self._format not in (None, format):
-            raise UserError(f"{chunk.file}: {format} cannot follow {self._format} in one output; predict each apart")
-        self._format = format
         if not isinstance(chunk, LineChunk):
             self._write_parquet(cast("ParquetChunk", chunk), tags)
         else:

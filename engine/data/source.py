@@ -3,13 +3,13 @@
 import hashlib
 import os
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from structattack.engine.data.chunk import Chunk
 from structattack.engine.data.detect import detect
-from structattack.engine.data.files import display, expand
+from structattack.engine.data.files import Paths, as_list, display, expand
 from structattack.engine.data.gold import GoldReader
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.sentence import Row
@@ -29,9 +29,9 @@ class _Block(NamedTuple):
 class Source:
     """Checks every file at once, then streams them. A fault past a file's head is an `Invalid` row, not an error."""
 
-    def __init__(self, paths: Sequence[str | Path], options: ReadOptions = _DEFAULTS) -> None:
+    def __init__(self, paths: Paths, options: ReadOptions = _DEFAULTS) -> None:
         GoldReader(options)  # a wrong option is refused whatever the files hold
-        self.files, passed = expand([paths] if isinstance(paths, str | Path) else paths)
+        self.files, passed = expand(as_list(paths))
         self._openers = [detect(path, options) for path in self.files]
         self.formats = [opener.format for opener in self._openers]
         self.notes = _notes(self.files, [opener.note for opener in self._openers], passed)

@@ -95,6 +95,25 @@ class FileStream:
         return min(self.expected_rows(), self._limit) - self._next
 
 
+class KeptStream(FileStream):
+    """Keeps the rows that it has handed out, until they are asked back."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._kept: list[Chunk] = []
+
+    def take(self, rows: int, size: int) -> Chunks | None:
+        if taken := super().take(rows, size):
+            self._kept += taken.chunks
+        return taken
+
+    def release(self, rows: int) -> list[Chunk]:
+        """The oldest rows."""
+        kept = Chunks(self._kept)
+        self._kept = kept.slice(rows, len(kept)).chunks
+        return kept.slice(0, rows).chunks
+
+
 @dataclass(frozen=True)
 class Items:
     """Rows given as Python objects."""

@@ -1,9 +1,11 @@
 """Load the models that stand beside a victim, each for its role in an attack."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from structattack.engine.attacks.options import (
     ATTACKER,
@@ -14,7 +16,6 @@ from structattack.engine.attacks.options import (
     LIKELIHOOD,
     MEANING,
     TAGGER,
-    AttackOptions,
 )
 from structattack.engine.attacks.requests import VICTIM
 from structattack.engine.data.gazetteer import Gazetteer
@@ -34,35 +35,44 @@ def load_encoder(location: Location, options: VictimOptions) -> SentenceEncoder:
     return SentenceEncoder(*load_language_model("AutoModel", location, options))
 
 
-_LOADERS: dict[str, Callable[[Location, VictimOptions], Any]] = {
-    FILLER: load_filler,
-    FLUENCY: load_fluency,
-    ENCODER: load_encoder,
-}
-
-
-def with_ensemble(
-    victim: Any, beside: Mapping[str, Location], own: VictimOptions, attack: AttackOptions, sample: list[list[str]]
+def load_beside(
+    locations: Mapping[str, Location],
+    own: VictimOptions,
+    sample: list[list[str]],
+    meaning_layer: int | None = None,
+    victim: Any = None,
+    dtype: torch.dtype = torch.float32,
 ) -> dict[str, Any]:
-    """All of a run's models, by role. The others run where the victim does; its tokenizer and labels are its own."""
+    """By role. They run where the victim does; its tokenizer and labels are its own. References take on its task.
+
+    `dtype` is that of the fluency and meaning models' products.
+    """
     shared = VictimOptions(device=own.device, trust_model=own.trust_model, batch_tokens=own.batch_tokens)
 
     def load(role: str, location: Location) -> Any:
+        options = replace(shared, victim=location.name)
         if role == ATTACKER:
             return load_attacker(location, shared)
         if role == GAZETTEER:
             return Gazetteer(Path(location.name))
-        options = replace(shared, victim=location.name)
+        if role == FILLER:
+            return load_filler(location, options)
+        if role == ENCODER:
+            return load_encoder(location, options)
+        if role == FLUENCY:
+            return load_fluency(location, options, dtype)
         if role == MEANING:
-            return load_meaning(location, options, attack.meaning_layer)
-        if role in _LOADERS:
-            return _LOADERS[role](location, options)
+            return load_meaning(location, options, meaning_layer, dtype)
         return load_annotator(location, replace(options, task="pos" if role == TAGGER else victim.task), sample)
 
-    others: dict[str, Any] = {}
-    if attack.attack == "clare":
+    return {role: load(role, location) for role, location in locations.items()}
+
+
+def victim_roles(victim: Any, needs: Container[str]) -> dict[str, Any]:
+    """The roles that the victim itself fills, for an attack with these `needs`."""
+    roles = {} if victim is None else {VICTIM: victim}
+    if LIKELIHOOD in needs:
         if not isinstance(victim, NeuralVictim):
-            raise UserError("--attack clare ranks by probabilities, which only transformers and ONNX victims give.")
-        others[LIKELIHOOD] = Likelihood(victim)
-    others |= {role: load(role, location) for role, location in beside.items()}
-    return others if victim is None else {VICTIM: victim} | others
+            raise UserError("This attack ranks by probabilities, which only transformers and ONNX victims give.")
+        roles[LIKELIHOOD] = Likelihood(victim)
+    return roles

@@ -1,5 +1,6 @@
 """Everything that a worker needs to start, small enough to send to another machine."""
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,19 +12,27 @@ from structattack.engine.victims.locate import Location, locate, locate_file
 from structattack.engine.victims.options import DEFAULT_VICTIM, VictimOptions
 
 
-def locate_victim(victim: VictimOptions, attack: AttackOptions) -> Location | None:
-    if attack.has_victim:
-        return locate(victim.victim)
-    if victim.victim != DEFAULT_VICTIM:
+def require_judged(attack: AttackOptions) -> None:
+    """For a victim that was given."""
+    if not attack.has_victim:
         raise UserError("To judge --victim, also pass --references B C. To generate without judging, pass neither.")
-    return None
+
+
+def require_others(beside: Mapping[str, Location], victim: Location | None) -> None:
+    # One spaCy pipeline is a parser and, apart from that, a tagger.
+    if victim and victim.kind != "spacy" and (same := [role for role in beside if beside[role] == victim]):
+        raise UserError(f"The {same[0]} is the victim itself. It must be another model.")
+
+
+def locate_victim(victim: VictimOptions, attack: AttackOptions) -> Location | None:
+    if victim.victim != DEFAULT_VICTIM:
+        require_judged(attack)
+    return locate(victim.victim) if attack.has_victim else None
 
 
 def locate_beside(attack: AttackOptions, victim: Location | None) -> dict[str, Location]:
     beside = {role: (locate_file if role == GAZETTEER else locate)(name) for role, name in attack.beside.items()}
-    # One spaCy pipeline is a parser and, apart from that, a tagger.
-    if victim and victim.kind != "spacy" and (same := [role for role in beside if beside[role] == victim]):
-        raise UserError(f"The {same[0]} is the victim itself. It must be another model.")
+    require_others(beside, victim)
     return beside
 
 
@@ -43,13 +52,14 @@ class Job:
         if threads:
             torch.set_num_threads(threads)
         attack = make_attack(self.attack, self.directory)
-        return Worker(self.load(), attack, self.sample, encode=True)
+        return Worker(self.load(attack.needs), attack, self.sample, encode=True)
 
-    def load(self) -> dict[str, Any]:
-        from structattack.engine.runtime.ensemble import with_ensemble
+    def load(self, needs: Container[str] = ()) -> dict[str, Any]:
+        from structattack.engine.runtime.ensemble import load_beside, victim_roles
         from structattack.engine.victims.annotators import load_annotator
         from structattack.engine.victims.load import load_victim
 
         load = load_annotator if self.attack.on_structure else load_victim
         victim = self.location and load(self.location, self.victim, self.sample)
-        return with_ensemble(victim, self.beside, self.victim, self.attack, self.sample)
+        roles = victim_roles(victim, needs)
+        return roles | load_beside(self.beside, self.victim, self.sample, self.attack.meaning_layer, victim)

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,7 +33,7 @@ class Annotator:
     """`annotate` fills `heads` and perhaps `relations`, or `pos`; neither for a sentence past the model's limit."""
 
     gives = frozenset({"annotate"})
-    screen, depth = None, 1
+    screen, depth, divisible = None, 1, False
 
     def __init__(self, annotate: Annotate, path: str, device: str, batch_blind: bool) -> None:
         """`batch_blind` says that its answers are known not to depend on the batch."""
@@ -73,11 +73,11 @@ def load_annotator(location: Location, options: VictimOptions, sample: paths.Sam
     keep_private()
     device, options = pick_device(options), replace(options, precision="fp32")
     if location.kind == "own":
-        return adopt_annotator(load_model(Path(location.name), device), options)
+        return adopt_annotator(load_model(location.name, device), options.victim)
     if location.kind == "spacy":
-        return adopt_annotator(load_spacy(location.name, on_gpu=options.device == "cuda"), options)
+        return adopt_annotator(load_spacy(location.name, on_gpu=options.device == "cuda"), options.victim, options.task)
     if location.kind == "object":
-        return adopt_annotator(import_object(location.name, location.directory), options)
+        return adopt_annotator(import_object(location.name, location.directory), options.victim, options.task)
     options = replace(options, task="pos")
     if location.kind == "onnx":
         graph, vocabulary = load_graph(location.name, options, device)
@@ -87,21 +87,21 @@ def load_annotator(location: Location, options: VictimOptions, sample: paths.Sam
     return _neural(paths.from_checkpoint(blank, options, device, sample), checkpoint.vocabulary)
 
 
-def adopt_annotator(model: Any, options: VictimOptions) -> Annotator:
+def adopt_annotator(model: Any, name: str = "The victim", task: str = "auto") -> Annotator:
     """`model` is one of our own, a spaCy pipeline or a callable."""
     if isinstance(model, Annotator):
         return model
     if isinstance(model, Model):
         if model.config.task == "ner":
-            raise UserError(f"{options.victim} finds entities, and this attack is for parsers and POS taggers.")
+            raise UserError(f"{name} finds entities, and this attack is for parsers and POS taggers.")
         return OwnAnnotator(model)
     is_spacy = type(model).__module__.startswith("spacy.")
     try:
-        annotate = _spacy(model, options.task) if is_spacy else _callable(model)
+        annotate = _spacy(model, task) if is_spacy else _callable(model)
         return Annotator(annotate, "spaCy" if is_spacy else "callable", "its own", batch_blind=False)
     except Exception as error:
         raise UserError(
-            f"{options.victim} must take a list of word lists and return, for each, its tags, its heads, or a dict of "
+            f"{name} must take a list of word lists and return, for each, its tags, its heads, or a dict of "
             f"heads and relations, but on a first sentence: {type(error).__name__}: {error}"
         ) from error
 
@@ -114,7 +114,7 @@ def _opaque(vocabulary: Vocabulary) -> Vocabulary:
 def _neural(victim: NeuralVictim, vocabulary: Vocabulary) -> Annotator:
     def annotate(sentences: list[list[str]]) -> list[Sentence]:
         found, pool = [Sentence(words) for words in sentences], victim.encode(sentences)
-        sizes = pool.first[pool.bounds[1:]] - pool.first[pool.bounds[:-1]]
+        sizes = pool.pieces(pool.bounds[:-1], np.diff(pool.bounds))
         fitting = [sentence for sentence, size in zip(found, sizes, strict=True) if size <= pool.limit]
         if fitting:
             best, labels = victim.logits([sentence.tokens for sentence in fitting], victim.exact).max(1)

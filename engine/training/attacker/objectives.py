@@ -91,14 +91,15 @@ class Reinforce:
         policy, reward, step = self.module.policy, self.module.reward, int(self.module.step)
         rollout = self._rollouts.take(step, policy)
         parts, samples = reward.parts(rollout.terms), len(rollout.written)
-        advantages = torch.tensor(reward.advantages(rollout.terms, rollout.shares)).to(rollout.log_probs)
 
         choices = policy(rollout.trace)
         with torch.no_grad():
             before = torch.func.functional_call(policy, self._pretrained, (rollout.trace,))
         log_probs = sample_log_probs(choices, samples).detach()
+        advantages = torch.tensor(reward.advantages(rollout.terms, parts, rollout.shares)).to(log_probs)
         # Truncated importance weights correct for samples that older weights drew. They are 1 for fresh ones.
-        importance = (log_probs - rollout.log_probs).exp().clamp(max=_MOST_IMPORTANCE)
+        drawn = log_probs if rollout.log_probs is None else rollout.log_probs
+        importance = (log_probs - drawn).exp().clamp(max=_MOST_IMPORTANCE)
         shares = [it.log_probs.exp() for it in choices]
         gaps = [
             (p * (new.log_probs - old.log_probs)).sum(1) for p, new, old in zip(shares, choices, before, strict=True)

@@ -20,7 +20,7 @@ from structattack.engine.runtime.ray_actor import settle
 from structattack.engine.runtime.ray_placement import PLACING_SECONDS, Placement, placed
 from structattack.engine.training.attacker.calibration import calibrate, held_sources
 from structattack.engine.training.attacker.presets import Recipe
-from structattack.engine.training.attacker.rollout import Ensemble, Order, Rollout, Terms, roll_out
+from structattack.engine.training.attacker.rollout import Ensemble, Order, Rollout, Terms, roll_out, sample_log_probs
 from structattack.engine.victims.attacker import Design
 
 _MOST_DEATHS = 3  # over one step
@@ -66,8 +66,10 @@ class Actor:
 
     def roll_out(self, weights: Weights, version: int, order: Order) -> Rollout:
         policy = self._load(weights)
-        with _blaming_models():
-            return _moved(roll_out(policy, version, self._models, order), torch.device("cpu"))
+        with _blaming_models(), torch.no_grad():
+            rollout = roll_out(policy, version, self._models, order)
+            log_probs = sample_log_probs(policy(rollout.trace), len(rollout.written))
+            return _moved(rollout._replace(log_probs=log_probs), torch.device("cpu"))
 
     def calibrate(self, weights: Weights, sentences: list[Words], recipe: Recipe) -> tuple[tuple[float, float], Terms]:
         policy = self._load(weights)
@@ -171,5 +173,6 @@ def _blaming_models() -> Iterator[None]:
 
 
 def _moved(rollout: Rollout, device: torch.device) -> Rollout:
+    assert rollout.log_probs is not None
     trace = type(rollout.trace)(*(tensor.to(device) for tensor in rollout.trace))
     return rollout._replace(trace=trace, log_probs=rollout.log_probs.to(device))

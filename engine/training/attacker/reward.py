@@ -50,9 +50,8 @@ class Reward(nn.Module):
             "unknown": -self._recipe.unknown_weight * terms.unknown / terms.words,
         }
 
-    def advantages(self, terms: Terms, shares: np.ndarray) -> np.ndarray:
+    def advantages(self, terms: Terms, parts: dict[str, np.ndarray], shares: np.ndarray) -> np.ndarray:
         """[samples, places]. A sample that could not be measured counts as the worst of its batch."""
-        parts = self.parts(terms)
         rewards = np.sum(list(parts.values()), 0)
         known = np.isfinite(rewards)
         rewards = np.where(known, rewards, rewards[known].min() if known.any() else 0.0)

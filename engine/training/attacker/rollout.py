@@ -16,9 +16,9 @@ from structattack.engine.attacks.requests import VICTIM
 from structattack.engine.attacks.structure import answers
 from structattack.engine.data.words import align, spell
 from structattack.engine.models.generator import Choices, Generator, Words
+from structattack.engine.runtime.ensemble import load_beside
 from structattack.engine.scoring.agreement import adversity, disagreements
-from structattack.engine.victims.annotators import load_annotator
-from structattack.engine.victims.language_models import load_fluency, load_meaning
+from structattack.engine.victims.annotators import Annotator, load_annotator
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
 
@@ -56,9 +56,9 @@ class Rollout(NamedTuple):
     version: int  # of the weights that sampled it: the updates that they had had
     written: list[Words]
     trace: Any
-    log_probs: Tensor  # [samples], under those weights
     terms: Terms
     shares: np.ndarray  # [samples, 2, places]: of `structure + words`, and of `loss - source_loss`, by source word
+    log_probs: Tensor | None = None  # [samples], under those weights; None if they are the learner's own
 
 
 @dataclass(frozen=True)
@@ -70,21 +70,20 @@ class Ensemble:
     sample: list[Words]
     meaning_layer: int | None = None
 
-    def load_judges(self) -> dict[str, Any]:
-        judges: dict[str, Any] = {}
-        for role in JUDGES:
-            task = judges[VICTIM].task if judges else self.options.task
-            options = replace(self.options, victim=self.locations[role].name, task=task)
-            judges[role] = load_annotator(self.locations[role], options, self.sample)
-        return judges
+    def load_victim(self) -> Annotator:
+        location = self.locations[VICTIM]
+        return load_annotator(location, replace(self.options, victim=location.name), self.sample)
+
+    def load_judges(self, victim: Annotator | None = None) -> dict[str, Any]:
+        """`victim` if it is loaded already."""
+        victim = victim or self.load_victim()
+        return {VICTIM: victim} | load_beside(self._of(REFERENCES), self.options, self.sample, victim=victim)
 
     def load_scorers(self, dtype: torch.dtype) -> dict[str, Any]:
-        scorers: dict[str, Any] = {}
-        if FLUENCY in self.locations:
-            scorers[FLUENCY] = load_fluency(self.locations[FLUENCY], self.options, dtype)
-        if MEANING in self.locations:
-            scorers[MEANING] = load_meaning(self.locations[MEANING], self.options, self.meaning_layer, dtype)
-        return scorers
+        return load_beside(self._of((FLUENCY, MEANING)), self.options, self.sample, self.meaning_layer, dtype=dtype)
+
+    def _of(self, roles: Sequence[str]) -> dict[str, Location]:
+        return {role: self.locations[role] for role in roles if role in self.locations}
 
 
 def sample_log_probs(choices: list[Choices], samples: int) -> Tensor:
@@ -101,7 +100,7 @@ def roll_out(generator: Generator, version: int, models: Mapping[str, Any], orde
     written, trace = generator.sample(order.sources, order.seeds, order.samples, False)
     sources = [words for words in order.sources for _ in range(order.samples)]
     measured = measure(sources, written, order.scored * order.samples, models, generator.unknown)
-    return Rollout(version, written, trace, sample_log_probs(generator(trace), len(written)), *measured)
+    return Rollout(version, written, trace, *measured)
 
 
 def measure(

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import torch
 
-from structattack.engine.attacks.options import FLUENCY, MEANING, AttackOptions
+from structattack.engine.attacks.options import FLUENCY, MEANING, REFERENCES
 from structattack.engine.attacks.requests import VICTIM
 from structattack.engine.attacks.structure import check_references
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.errors import UserError
 from structattack.engine.models.generator import Words
-from structattack.engine.runtime.job import locate_beside
+from structattack.engine.runtime.job import require_others
 from structattack.engine.training.attacker.log import Log
 from structattack.engine.training.attacker.objectives import Denoising, Reinforce, plan
 from structattack.engine.training.attacker.options import AttackerOptions
@@ -25,7 +25,7 @@ from structattack.engine.training.attacker.presets import Recipe, make_recipe
 from structattack.engine.training.attacker.rollout import Ensemble
 from structattack.engine.training.corpus import read_corpus
 from structattack.engine.training.fit import Progress, Schedule, fit, seeded
-from structattack.engine.training.folder import open_folder
+from structattack.engine.training.folder import holds_finished, open_folder
 from structattack.engine.training.presets import use_bf16
 from structattack.engine.victims.attacker import Design, load_weights, save_generator
 from structattack.engine.victims.load import pick_device
@@ -63,19 +63,28 @@ def train_attacker(
     sentences = [it.tokens for it in corpus.sentences if len(it.tokens) <= options.max_words]
 
     machine = VictimOptions(task=options.task, device=options.device, trust_model=options.trust_model)
-    unscored = AttackOptions("random", fluency_model="none", meaning_model="none")
-    judged = replace(unscored, references=(str(references[0]), str(references[1])))
-    location = locate(str(victim))
-    locations = {VICTIM: location} | locate_beside(judged, location)
-    ensemble = Ensemble(locations, machine, sample_of(corpus.sentences))
-    judges = ensemble.load_judges()
-    check_references(judges, judged.roles, ensemble.sample)
+    names = dict(zip(REFERENCES, map(str, references), strict=True))
+    location, beside = locate(str(victim)), {role: locate(name) for role, name in names.items()}
+    require_others(beside, location)
+    ensemble = Ensemble({VICTIM: location} | beside, machine, sample_of(corpus.sentences))
+    target = ensemble.load_victim()  # its task chooses the recipe
 
-    recipe = make_recipe(options, judges[VICTIM].task, len(sentences))
+    recipe = make_recipe(options, target.task, len(sentences))
     scorers = {FLUENCY: recipe.fluency_model, MEANING: recipe.meaning_model}
-    locations |= {role: locate(name) for role, name in scorers.items() if name != "none"}
+    locations = ensemble.locations | {role: locate(name) for role, name in scorers.items() if name != "none"}
     ensemble = replace(ensemble, locations=locations, meaning_layer=recipe.meaning_layer)
-    design, dtype = _design(recipe, sentences), choose_dtype(recipe.precision, pick_device(machine))
+    design = _design(recipe, sentences)
+    shared = {"data": corpus.fingerprint, "masked_lm": design.masked_lm and design.masked_lm.fingerprint}
+    shared |= {name: getattr(recipe, name) for name in ("seed", "pretrain_steps", "max_words", "hidden", "layers")}
+    identity = asdict(recipe) | shared | {"reading": asdict(reading), "fluency_model": None, "meaning_model": None}
+    identity |= {role: other.fingerprint for role, other in locations.items()}
+    if holds_finished(Path(out)) and not options.overwrite:
+        with open_folder(Path(out), identity) as folder:
+            return Progress.from_json(folder.record["progress"])
+
+    judges = ensemble.load_judges(target)
+    check_references(judges, names, ensemble.sample)
+    dtype = choose_dtype(recipe.precision, pick_device(machine))
     with seeded(recipe.seed, pick_device(machine)):
         policy = design.build(machine, dtype)
     sentences = list(filter(policy.fits, sentences))
@@ -84,33 +93,24 @@ def train_attacker(
     if left_out := len(corpus.sentences) - len(sentences):
         notify(f"{left_out:,} of {len(corpus.sentences):,} sentences are too long, and are left out of the training.")
 
+    order, placement = plan(sentences, recipe), options.placement()
+    pool: AbstractContextManager[Rollouts]
+    if placement.uses_ray:
+        pool = ray_rollouts(RolloutJob(design, ensemble, dtype, os.getcwd()), placement, order, recipe.steps, notify)
+    else:
+        torch.set_num_threads(options.threads or torch.get_num_threads())
+        pool = nullcontext(InProcess(judges | ensemble.load_scorers(dtype), order))
     save = partial(save_generator, policy, design)
-    shared = {"data": corpus.fingerprint, "masked_lm": design.masked_lm and design.masked_lm.fingerprint}
-    shared |= {name: getattr(recipe, name) for name in ("seed", "pretrain_steps", "max_words", "hidden", "layers")}
-    identity = asdict(recipe) | shared | {"reading": asdict(reading), "fluency_model": None, "meaning_model": None}
-    identity |= {role: other.fingerprint for role, other in locations.items()}
-    with open_folder(Path(out), identity, options.overwrite) as folder:
-        if folder.record["finished"]:
-            return Progress.from_json(folder.record["progress"])
-        order, placement = plan(sentences, recipe), options.placement()
-        pool: AbstractContextManager[Rollouts]
-        if placement.uses_ray:
-            pool = ray_rollouts(
-                RolloutJob(design, ensemble, dtype, os.getcwd()), placement, order, recipe.steps, notify
-            )
-        else:
-            torch.set_num_threads(options.threads or torch.get_num_threads())
-            pool = nullcontext(InProcess(judges | ensemble.load_scorers(dtype), order))
-        with pool as rollouts:
-            with open_folder(folder.path / PRETRAINED, shared, options.overwrite) as first:
-                bf16 = dtype != torch.float32 and design.masked_lm is None and use_bf16("auto", policy.device)
-                schedule = Schedule(1, _PRETRAINING_RATE, bf16=bf16, seed=recipe.seed)
-                denoising = Denoising(policy, sentences, recipe.pretrain_steps, save)
-                fit(denoising, schedule, first, progress and partial(progress, "pretraining"))
-                load_weights(policy, first.path)
-            objective = Reinforce(policy, recipe, rollouts, Log(folder.path), save)
-            schedule = Schedule(objective.rounds, recipe.learning_rate, seed=recipe.seed)
-            return fit(objective, schedule, folder, progress and partial(progress, "reinforcement"))
+    with open_folder(Path(out), identity, options.overwrite) as folder, pool as rollouts:
+        with open_folder(folder.path / PRETRAINED, shared, options.overwrite) as first:
+            bf16 = dtype != torch.float32 and design.masked_lm is None and use_bf16("auto", policy.device)
+            schedule = Schedule(1, _PRETRAINING_RATE, bf16=bf16, seed=recipe.seed)
+            denoising = Denoising(policy, sentences, recipe.pretrain_steps, save)
+            fit(denoising, schedule, first, progress and partial(progress, "pretraining"))
+            load_weights(policy, first.path)
+        objective = Reinforce(policy, recipe, rollouts, Log(folder.path), save)
+        schedule = Schedule(objective.rounds, recipe.learning_rate, seed=recipe.seed)
+        return fit(objective, schedule, folder, progress and partial(progress, "reinforcement"))
 
 
 def _design(recipe: Recipe, sentences: list[Words]) -> Design:

@@ -5,7 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from structattack.engine.data.predictions import PredictionWriter
+from structattack.engine import ReadOptions, VictimOptions
+from structattack.engine.api import predict_files
+from structattack.engine.data.predictions import PredictionWriter, require_one_format
 from structattack.engine.data.sentence import Invalid
 from structattack.engine.data.source import Source
 from structattack.engine.errors import UserError
@@ -72,5 +74,20 @@ def test_parquet_gets_columns(tmp_path):
 def test_formats_do_not_mix(tmp_path):
     (tmp_path / "a.conll").write_text("Mira\tO\n")
     (tmp_path / "b.jsonl").write_text('{"text": "Mira"}')
-    with pytest.raises(UserError, match="predict each apart"):
-        predict(Source([tmp_path]))
+    with pytest.raises(UserError, match="Predict each apart"):
+        require_one_format(Source([tmp_path]).formats)
+    require_one_format(["jsonl", "text"])
+
+
+def test_every_row_comes_back_though_shards_are_redone(tmp_path, monkeypatch):
+    monkeypatch.setattr("structattack.engine.runtime.shard._MOST_SECONDS", 0)
+    for name in "abc":
+        rows = (json.dumps({"tokens": [name, str(i)]}) if i % 9 else f"{{broken {i}" for i in range(1, 31))
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(rows))
+    out, reasons = Pipe(), []
+    victim = VictimOptions("tests.support.taggers:moody")
+    assert predict_files(tmp_path, out, victim, ReadOptions(), reasons.append) == (90, len(reasons)) == (90, 9)
+    rows = map(json.loads, out.getvalue().splitlines())
+    assert [row["tokens"] if row["predicted"] else row["line"] for row in rows] == [
+        [name, str(i)] if i % 9 else f"{{broken {i}" for name in "abc" for i in range(1, 31)
+    ]

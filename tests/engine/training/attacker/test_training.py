@@ -101,6 +101,12 @@ def test_an_interrupted_training_ends_on_the_same_weights(text, quick, attacker,
         train_attacker(text, VICTIM, REFERENCES, tmp_path, replace(quick, samples=2))
 
 
+def test_a_finished_training_loads_only_its_victim(text, quick, attacker, monkeypatch):
+    monkeypatch.setattr("structattack.engine.training.attacker.rollout.load_beside", None)
+    monkeypatch.setattr("structattack.engine.victims.attacker.Design.build", None)
+    assert train_attacker(text, VICTIM, REFERENCES, attacker, quick).step == quick.steps
+
+
 def test_the_papers_method_learns_too(text, tmp_path):
     sizes = "--hidden 32 --layers 1 --steps 41 --pretrain-steps 40 --batch-sentences 16 --learning-rate 0.01"
     arguments = ["train-attacker", str(text), "--victim", VICTIM, "--references", *REFERENCES, "--out", str(tmp_path)]
@@ -190,4 +196,6 @@ def test_wrong_calls_are_refused(attacker, text, quick, tmp_path):
         train_attacker(text, VICTIM, (VICTIM, REFERENCES[0]), tmp_path / "a", quick)
     with pytest.raises(UserError, match="task is pos"):
         train_attacker(text, VICTIM, (HERE + "chain", REFERENCES[0]), tmp_path / "a", quick)
+    with pytest.raises(UserError, match="no usual layer"):
+        train_attacker(text, VICTIM, REFERENCES, tmp_path / "a", replace(quick, meaning_model=quick.masked_lm))
     assert not (tmp_path / "a").exists()
