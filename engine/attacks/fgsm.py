@@ -4,7 +4,6 @@ One step up the gradient of the victim's loss, then the nearest word to each mov
 """
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -20,7 +19,7 @@ _DEFAULT_STEP = 2.5  # on UD English EWT dev the perplexity is then 1.5 times th
 
 
 class Fgsm(ConsensusAttack):
-    own_needs = MappingProxyType({VICTIM: frozenset({"annotate", "gradients"})})
+    victim_gives = frozenset({"annotate", "gradients"})
 
     def prepare(self, models: Mapping[str, Any], sample: list[list[str]]) -> None:
         super().prepare(models, sample)

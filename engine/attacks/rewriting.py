@@ -2,30 +2,33 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
-from types import MappingProxyType
 
 from structattack.engine.attacks.consensus import ConsensusAttack, outvoted
 from structattack.engine.attacks.options import REFERENCES
 from structattack.engine.attacks.requests import VICTIM, Ask, Search
 from structattack.engine.attacks.structure import Attempt, Case, Record, answers, edited
 from structattack.engine.data.edits import edits_between
+from structattack.engine.data.sentence import Sentence
 
 
 class RewritingAttack(ConsensusAttack):
-    own_needs: Mapping[str, frozenset[str]] = MappingProxyType({VICTIM: frozenset({"annotate"})})
-
     @abstractmethod
     def write(self, words: list[str], seed: int) -> Search[list[list[str]]]:
         """`--samples` sentences; none if the words are past a limit."""
 
+    def rewrites(self, sentence: Sentence, record: Record, seed: int) -> Search[list[list[str]] | None]:
+        """The distinct changed sentences. None, with the row's `reason` set, if the words are past a limit."""
+        written = yield from self.write(sentence.tokens, seed)
+        if not written:
+            record["reason"] = f"{sentence.place}: it is past the attacker's limit"
+            return None
+        return [new for new in map(list, dict.fromkeys(map(tuple, written))) if new != sentence.tokens]
+
     def attempt(self, case: Case) -> Search[Attempt]:
         words, record = case.sentence.tokens, case.record
-        written = yield from self.write(words, case.seed)
-        if not written:
-            record["reason"] = f"{case.sentence.place}: it is past the attacker's limit"
+        distinct = yield from self.rewrites(case.sentence, record, case.seed)
+        if distinct is None:
             return Attempt("too_long")
-        distinct = [list(new) for new in dict.fromkeys(map(tuple, written)) if list(new) != words]
         if self.options.samples > 1:
             distinct = [new for new in distinct if not self._too_unlike(words, new)]
         tried = distinct[: self.options.budget and self.options.budget - 1]

@@ -17,8 +17,6 @@ class Seq2Seq(RewritingAttack):
         super().__init__(options)
         if not options.attacker:
             raise UserError("--attack seq2seq needs --attacker, a folder that `structattack train-attacker` wrote.")
-        if not options.has_victim:
-            self.own_needs = {}
 
     def prepare(self, models: Mapping[str, Any], sample: list[list[str]]) -> None:
         if self.options.has_victim:
@@ -33,9 +31,6 @@ class Seq2Seq(RewritingAttack):
             yield from super()._sentence(sentence, record, seed)
             return
         record.pop("gold", None)
-        written = yield from self.write(sentence.tokens, seed)
-        changes = (edits_between(sentence.tokens, list(new)) for new in dict.fromkeys(map(tuple, written)))
-        examples = [edited(record, edits) | {"labels": None} for edits in changes if edits]
-        record |= {"status": "generated", "queries": 0, "examples": examples}
-        if not written:
-            record |= {"status": "too_long", "reason": f"{sentence.place}: it is past the attacker's limit"}
+        distinct = yield from self.rewrites(sentence, record, seed)
+        examples = [edited(record, edits_between(sentence.tokens, new)) | {"labels": None} for new in distinct or ()]
+        record |= {"status": "too_long" if distinct is None else "generated", "queries": 0, "examples": examples}

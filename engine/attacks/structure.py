@@ -36,6 +36,11 @@ def matches(a: list[Any] | None, b: list[Any] | None) -> int:
     return sum(x == y for x, y in zip(a or (), b or (), strict=False))
 
 
+def output_of(record: Record) -> Record:
+    """A row's example, or else its attempt. A sentence that the attack left alone is its own output."""
+    return record["examples"][0] if record["examples"] else record.get("attempt", record)
+
+
 def check_references(models: Mapping[str, Any], names: Mapping[str, str], sample: list[list[str]]) -> None:
     """Refuse references, named by role, that do another task than the victim or follow other conventions."""
     task = models[VICTIM].task
@@ -78,7 +83,7 @@ class Attempt:
 
 
 class StructureAttack(ABC):
-    own_needs: Mapping[str, frozenset[str]]
+    victim_gives = frozenset({"annotate"})
 
     def __init__(self, options: AttackOptions) -> None:
         if options.per_sentence != 1:
@@ -88,7 +93,8 @@ class StructureAttack(ABC):
 
     @property
     def needs(self) -> Mapping[str, frozenset[str]]:
-        return {role: frozenset({_KINDS.get(role, "annotate")}) for role in self._roles} | dict(self.own_needs)
+        needs = {role: frozenset({_KINDS.get(role, "annotate")}) for role in self._roles}
+        return needs | ({VICTIM: self.victim_gives} if self.options.has_victim else {})
 
     @abstractmethod
     def attempt(self, case: Case) -> Search[Attempt]: ...
@@ -134,7 +140,7 @@ class StructureAttack(ABC):
     def _sentence(self, sentence: Sentence, record: Record, seed: int) -> Search[None]:
         record.pop("gold", None)  # entities
         record["task"] = self.task
-        clean = yield from _alone(VICTIM, sentence.tokens)
+        clean = yield from annotate_alone(VICTIM, sentence.tokens)
         if (yield from self._annotated(record, clean)) is None:
             record |= {"status": "too_long", "reason": f"{sentence.place}: it is past a model's limit"}
             return
@@ -204,6 +210,6 @@ def _text(sentence: Record) -> str:
     return sentence.get("text") or spell(sentence["tokens"])
 
 
-def _alone(role: str, words: list[str]) -> Search[Sentence]:
+def annotate_alone(role: str, words: list[str]) -> Search[Sentence]:
     (found,) = yield Ask(role, "confirm", (yield Ask(role, "annotate", [words])))
     return found

@@ -6,13 +6,20 @@ damaging is kept. Where no single word will do, harmless fills are combined, up 
 """
 
 from collections.abc import Iterator, Mapping
-from types import MappingProxyType
 from typing import Any
 
 from structattack.engine.attacks.options import FILLER, TAGGER, AttackOptions
 from structattack.engine.attacks.requests import VICTIM, Ask, Search
 from structattack.engine.attacks.results import apply_edits
-from structattack.engine.attacks.structure import Attempt, Case, Record, StructureAttack, answers, matches
+from structattack.engine.attacks.structure import (
+    Attempt,
+    Case,
+    Record,
+    StructureAttack,
+    annotate_alone,
+    answers,
+    matches,
+)
 from structattack.engine.data.edits import Edit
 from structattack.engine.data.sentence import Sentence
 from structattack.engine.data.words import cased_like
@@ -26,8 +33,6 @@ _COMBINATIONS = 96
 
 
 class Substitute(StructureAttack):
-    own_needs = MappingProxyType({VICTIM: frozenset({"annotate"}), FILLER: frozenset({"fills"})})
-
     def __init__(self, options: AttackOptions) -> None:
         super().__init__(options)
         if not options.pos_tagger:
@@ -43,13 +48,13 @@ class Substitute(StructureAttack):
     def attempt(self, case: Case) -> Search[Attempt]:
         words = case.sentence.tokens
         most = self._most_changes(words)
-        (tagged,) = yield Ask(TAGGER, "confirm", (yield Ask(TAGGER, "annotate", [words])))
+        tagged = yield from annotate_alone(TAGGER, words)
         # Where the tagger is wrong about the old word, its word for the new one is worth nothing.
         pairs = enumerate(zip(tagged.pos or (), case.sentence.pos or tagged.pos or (), strict=False))
         open_words = [i for i, (tag, gold) in pairs if tag == gold and tag not in _CLOSED and words[i].isalpha()]
         if not most or not open_words:
             return Attempt("no_position")
-        search = _Search(case, self.task, tagged.pos, self.options.budget)
+        search = _Search(case, self.task, tagged.pos or [], self.options.budget)
         harmless: dict[int, list[Edit]] = {}
         for at in (yield from search.by_damage(open_words)):
             (fills,) = yield Ask(FILLER, "fills", [(words, at)])

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from structattack.engine.attacks.structure import matches
+from structattack.engine.attacks.structure import matches, output_of
 from structattack.engine.data.treebank import tree_fault
 from structattack.engine.scoring.agreement import disagreements
 from structattack.engine.scoring.syntax import universal
@@ -13,8 +13,7 @@ LONG = 10  # words
 
 
 def tally_structure(row: dict[str, Any]) -> Counter[str]:
-    """A sentence that the attack left alone counts as its own output."""
-    output = row["examples"][0] if row["examples"] else row.get("attempt", row)
+    output = output_of(row)
     counts: Counter[str] = Counter()
     for side, sentence in (("before", row), ("after", output)):
         counts.update({f"{side}:{name}": count for name, count in _scores(row, sentence).items()})

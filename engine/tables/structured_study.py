@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from structattack.engine.attacks.options import AttackOptions
-from structattack.engine.attacks.structure import answers
+from structattack.engine.attacks.structure import answers, output_of
 from structattack.engine.errors import UserError
 from structattack.engine.models.checkpoint import DESCRIPTION
 from structattack.engine.tables.corpora import Corpora
@@ -139,7 +139,3 @@ def _best_of(name: str, samples: int) -> str:
 def outputs(outcome: Outcome, side: str = "after") -> list[dict[str, Any] | None]:
     """For each row, the attack's output or the original; None if the models could not annotate it."""
     return [None if "predicted" not in row else row if side == "before" else output_of(row) for row in outcome.rows]
-
-
-def output_of(row: dict[str, Any]) -> dict[str, Any]:
-    return row["examples"][0] if row["examples"] else row.get("attempt", row)
