@@ -4,29 +4,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from structattack.engine.api import attack, load, predict
-    from structattack.engine.attacks.options import AttackOptions
-    from structattack.engine.attacks.results import Example, Result
-    from structattack.engine.attacks.simple import EditAttack
-    from structattack.engine.data.edits import Edit
-    from structattack.engine.data.options import ExportOptions, ReadOptions
-    from structattack.engine.errors import UserError
-    from structattack.engine.exporting import export
-    from structattack.engine.report.closeness import closeness
-    from structattack.engine.report.compare import Comparison, compare
-    from structattack.engine.report.options import CompareOptions
-    from structattack.engine.report.page import write_report
-    from structattack.engine.report.probe import probe
-    from structattack.engine.report.probe_options import ProbeOptions
-    from structattack.engine.report.verify import verify
-    from structattack.engine.runs import Observer, Run, run
-    from structattack.engine.runtime.folder import read_results
-    from structattack.engine.runtime.options import RunOptions
-    from structattack.engine.training.attacker.options import AttackerOptions
-    from structattack.engine.training.attacker.train import train_attacker
-    from structattack.engine.training.options import TrainOptions
-    from structattack.engine.training.train import train
-    from structattack.engine.victims.options import VictimOptions
+    from structattack.engine.api import attack as attack
+    from structattack.engine.api import load as load
+    from structattack.engine.api import predict as predict
+    from structattack.engine.attacks.options import AttackOptions as AttackOptions
+    from structattack.engine.attacks.results import Example as Example
+    from structattack.engine.attacks.results import Result as Result
+    from structattack.engine.attacks.simple import EditAttack as EditAttack
+    from structattack.engine.data.edits import Edit as Edit
+    from structattack.engine.data.options import ExportOptions as ExportOptions
+    from structattack.engine.data.options import ReadOptions as ReadOptions
+    from structattack.engine.errors import UserError as UserError
+    from structattack.engine.exporting import export as export
+    from structattack.engine.report.closeness import closeness as closeness
+    from structattack.engine.report.compare import Comparison as Comparison
+    from structattack.engine.report.compare import compare as compare
+    from structattack.engine.report.options import CompareOptions as CompareOptions
+    from structattack.engine.report.page import write_report as write_report
+    from structattack.engine.report.probe import probe as probe
+    from structattack.engine.report.probe_options import ProbeOptions as ProbeOptions
+    from structattack.engine.report.verify import verify as verify
+    from structattack.engine.runs import Observer as Observer
+    from structattack.engine.runs import Run as Run
+    from structattack.engine.runs import run as run
+    from structattack.engine.runtime.folder import read_results as read_results
+    from structattack.engine.runtime.options import RunOptions as RunOptions
+    from structattack.engine.training.attacker.options import AttackerOptions as AttackerOptions
+    from structattack.engine.training.attacker.train import train_attacker as train_attacker
+    from structattack.engine.training.options import TrainOptions as TrainOptions
+    from structattack.engine.training.train import train as train
+    from structattack.engine.victims.options import VictimOptions as VictimOptions
 
 _HOMES = {
     "api": ("attack", "load", "predict"),
@@ -54,38 +61,7 @@ _HOMES = {
     "victims.options": ("VictimOptions",),
 }
 
-__all__ = [
-    "AttackOptions",
-    "AttackerOptions",
-    "CompareOptions",
-    "Comparison",
-    "Edit",
-    "EditAttack",
-    "Example",
-    "ExportOptions",
-    "Observer",
-    "ProbeOptions",
-    "ReadOptions",
-    "Result",
-    "Run",
-    "RunOptions",
-    "TrainOptions",
-    "UserError",
-    "VictimOptions",
-    "attack",
-    "closeness",
-    "compare",
-    "export",
-    "load",
-    "predict",
-    "probe",
-    "read_results",
-    "run",
-    "train",
-    "train_attacker",
-    "verify",
-    "write_report",
-]
+__all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:

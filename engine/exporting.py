@@ -83,7 +83,7 @@ def labelled_sentences(
 ) -> Iterator[tuple[dict[str, Any], Sentence, Provenance]]:
     """The sentences of a run that are fit to learn from, each with its result row. The others are counted."""
     settings = read_manifest(run)["options"]
-    names = settings["attack"], (settings.get("victim") or {}).get("victim") or ""
+    names = settings["attack"], settings["victim"]["victim"] or ""
     seen: set[bytes] = set()
     for result in read_results(run):
         for sentence, provenance in _sentences(result, options.with_originals, *names):

@@ -67,7 +67,7 @@ class Model(nn.Module, ABC):
                 self.annotate(chosen, self.vocabulary.encode(chosen, self.config.task, self.device))
         return results
 
-    def word_gradients(self, sentences: Sequence[Sentence], batch_words: int = BATCH_WORDS) -> list[Tensor]:
+    def word_gradients(self, sentences: Sequence[Sentence]) -> list[Tensor]:
         """For each sentence, the gradient of its loss with respect to its word embeddings: [words, word_dim].
 
         The loss is against the sentence's annotation, which may come from `predict`. No parameter's `grad` changes.
@@ -76,7 +76,7 @@ class Model(nn.Module, ABC):
         gradients = [torch.zeros(0, size, device=self.device) for _ in sentences]
         # cuDNN has no backward pass for an LSTM in evaluation mode.
         with torch.inference_mode(False), torch.enable_grad(), evaluating(self), torch.backends.cudnn.flags(False):
-            for bucket in length_buckets([len(sentence.tokens) for sentence in sentences], batch_words):
+            for bucket in length_buckets([len(sentence.tokens) for sentence in sentences], BATCH_WORDS):
                 batch = self.batch([sentences[index] for index in bucket])
                 batch.perturbation = torch.zeros(*batch.words.shape, size, device=self.device, requires_grad=True)
                 (padded,) = torch.autograd.grad(self.loss(batch), batch.perturbation)

@@ -30,13 +30,13 @@ def t_test(first: Sequence[float], second: Sequence[float]) -> TTest | None:
     return TTest(*map(float, stats.ttest_ind_from_stats(*moments)))
 
 
-def bootstrap_sign_test(first: Counts, second: Counts, resamples: int = RESAMPLES, seed: int = 0) -> SignTest:
+def bootstrap_sign_test(first: Counts, second: Counts, resamples: int = RESAMPLES) -> SignTest:
     """One-tailed: is the first system's rate the higher? Both are scored on the same resamples of the sentences.
 
     Resamples are not independent evidence, so p falls as their number grows. The share of wins does not.
     """
     counts = np.array([first, second], np.int64).reshape(2, -1, 2)
-    rng, sentences = np.random.default_rng(seed), counts.shape[1]
+    rng, sentences = np.random.default_rng(0), counts.shape[1]
     sums = np.stack([counts[:, rng.integers(sentences, size=sentences)].sum(1) for _ in range(resamples)])
     lead = sums[:, 0, 0] * sums[:, 1, 1] - sums[:, 1, 0] * sums[:, 0, 1]  # in whole numbers, so that ties are exact
     wins, losses = int((lead > 0).sum()), int((lead < 0).sum())

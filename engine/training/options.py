@@ -78,6 +78,8 @@ class TrainOptions:
         for name in ("max_mixed", "allow_predicted"):
             if getattr(self, name) and not self.mix:
                 raise UserError(f"{flag(name)} needs --mix.")
+        if self.max_vectors != TrainOptions.max_vectors and not self.vectors:
+            raise UserError("--max-vectors needs --vectors.")
         self._check_defences()
 
     @property

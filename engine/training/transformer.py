@@ -80,12 +80,12 @@ class TransformerTagger(nn.Module):
     def loss(self, batch: Pieces) -> Tensor:
         return summed_cross_entropy(self(batch), batch.tags)
 
-    def predict(self, sentences: Sequence[Sequence[str]], batch_words: int = BATCH_WORDS) -> list[Sentence]:
+    def predict(self, sentences: Sequence[Sequence[str]]) -> list[Sentence]:
         results = [Sentence(list(words)) for words in sentences]
         labels: dict[int, list[int]] = {}
         with torch.inference_mode(), evaluating(self):
             lengths = self.lengths([result.tokens for result in results])
-            for bucket in length_buckets(lengths, batch_words, order=(i for i, it in enumerate(sentences) if it)):
+            for bucket in length_buckets(lengths, BATCH_WORDS, order=(i for i, it in enumerate(sentences) if it)):
                 best = self(self.batch([results[index] for index in bucket])).argmax(2)
                 labels.update(zip(bucket, best.tolist(), strict=True))
         for index, result in enumerate(results):

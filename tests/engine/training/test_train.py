@@ -124,6 +124,11 @@ def test_a_gold_tree_that_is_none_stops_the_training(heads, cause, treebank, tmp
         train("biaffine", *treebank, tmp_path / "out", QUICK)
 
 
+def test_max_vectors_needs_vectors():
+    with pytest.raises(UserError, match="needs --vectors"):
+        TrainOptions(max_vectors=5)
+
+
 def test_presets():
     cpu = torch.device("cpu")
     assert set(get_args(Arch)) == {*ARCHITECTURES, "transformer"}
