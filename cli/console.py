@@ -1,22 +1,21 @@
 """The terminal. Results go to standard output and everything else to standard error. Users' text stays text."""
 
 import math
-import re
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
 from structattack.engine.report.wording import duration as duration
+from structattack.engine.report.wording import visible
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
 
 def printable(text: str) -> str:
-    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
+    """What the output's encoding lacks is escaped too, since a crash would exit 1 as a failed gate does."""
+    return visible(text).encode(out.encoding, "backslashreplace").decode(out.encoding)
 
 
 def say(text: str, style: str = "") -> None:

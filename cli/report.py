@@ -45,7 +45,7 @@ def compare(
     json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the text.")] = False,
 ) -> int:
     """Pair two runs on the same rows. Exits 1 if NEW is worse, or if either could not be evaluated."""
-    import orjson
+    from json import dumps
 
     from structattack.cli.console import progress_bar
     from structattack.engine.report.compare import compare
@@ -57,14 +57,15 @@ def compare(
         task = bar.add_task("Replaying" if options.replay else "Comparing", total=total)
         found = compare(old, new, options, progress=lambda done: bar.update(task, completed=done))
     if json:
-        print(orjson.dumps({"passed": found.passed} | vars(found), option=orjson.OPT_INDENT_2).decode())
+        print(dumps({"passed": found.passed} | vars(found), default=vars, indent=2))  # ASCII, for any terminal
     else:
-        _show(found)
+        _show(found, options.tolerance)
     return 0 if found.passed else FAILED
 
 
-def _show(found: "Comparison") -> None:
+def _show(found: "Comparison", tolerance: float) -> None:
     from structattack.cli.console import out, printable
+    from structattack.engine.report.wording import KIND_NAMES, clip
 
     out.print(
         f"Of {found.rows:,} rows, both runs could attack {{both:,}}, only the old {{only_old:,}} and only the new "
@@ -75,9 +76,11 @@ def _show(found: "Comparison") -> None:
         out.print(_table([(found.title(name), name, figure) for name, figure in found.figures.items()]))
     commonest = sorted(found.by_type, key=lambda kind: -max(it.sentences for it in found.by_type[kind].values()))
     for name in found.figures:
-        rows = [(kind, name, found.by_type[kind][name]) for kind in commonest[:_TYPES] if name in found.by_type[kind]]
+        rows = [
+            (clip(kind), name, found.by_type[kind][name]) for kind in commonest[:_TYPES] if name in found.by_type[kind]
+        ]
         if rows and (found.task != "ner" or name not in ("clean", "attacked")):
-            out.print(_table(rows, f"{found.title(name)}, by {'relation' if found.task == 'parse' else 'type'}"))
+            out.print(_table(rows, f"{found.title(name)}, by {KIND_NAMES[found.task]}"))
     if found.newly_broken:
         out.print(f"\nNewly broken, {len(found.newly_broken):,} of {found.sentences['newly_broken']:,}", style="bold")
     for row in found.newly_broken:
@@ -92,13 +95,13 @@ def _show(found: "Comparison") -> None:
     for failure in found.failures:
         out.print(printable(f"Failed: {failure}"), style="bold red", soft_wrap=True)
     if found.passed:
-        out.print("Passed: the new model is not shown to be worse.", style="bold green")
+        margin = f" by more than the tolerance, {tolerance:.1%}" if tolerance else ""
+        out.print(f"Passed: the new model is not shown to be worse{margin}.", style="bold green", soft_wrap=True)
 
 
 def _table(rows: list[tuple[str, str, "Difference"]], heading: str = "") -> "Table":
     from rich.table import Column, Table
 
-    from structattack.cli.console import printable
     from structattack.engine.report.compare import change
 
     numbers = (Column(name, justify="right", no_wrap=True) for name in ("Old", "New", "Points", "95% interval"))
@@ -109,24 +112,26 @@ def _table(rows: list[tuple[str, str, "Difference"]], heading: str = "") -> "Tab
         verdict, (low, high) = change(name, figure), figure.interval
         shares = f"{figure.old:.1%}", f"{figure.new:.1%}"
         points = f"{100 * figure.difference:+.1f}", f"{100 * low:+.1f} to {100 * high:+.1f}"
-        table.add_row(_text(printable(title) or "(untyped)"), *shares, *points, verdict, style=_COLOURS[verdict])
+        table.add_row(_text(title or "(untyped)"), *shares, *points, verdict, style=_COLOURS[verdict])
     return table
 
 
 def _sentence(row: "Row") -> Iterator["Text"]:
     """The new words stand in brackets, after the old ones that they replace."""
-    from structattack.cli.console import printable
     from structattack.engine.report.rows import aligned
+    from structattack.engine.report.wording import clip
 
     example = row["examples"][0]
-    yield _text(printable(f"Row {row['index']}" + ("" if row["id"] is None else f" ({row['id']})") + ":"), "dim")
+    yield _text(f"Row {row['index']}" + ("" if row["id"] is None else f" ({clip(row['id'])})") + ":", "dim")
     for before, after in aligned(len(row["tokens"]), example["edits"]):
-        old = "" if before is None else printable(row["tokens"][before])
-        new = "" if after is None else printable(example["tokens"][after])
+        old = "" if before is None else clip(row["tokens"][before])
+        new = "" if after is None else clip(example["tokens"][after])
         yield _text(f" {old}") if old == new else _text(f" [{old}→{new}]" if old else f" [{new}]", "bold green")
 
 
 def _text(text: str, style: str = "") -> "Text":
     from rich.text import Text
 
-    return Text(text, style)
+    from structattack.cli.console import printable
+
+    return Text(printable(text), style)

@@ -8,23 +8,18 @@ import orjson
 
 from structattack.engine.data.schemes import spans
 from structattack.engine.report.rows import Row, aligned
+from structattack.engine.report.wording import clip
 
 _MOST_CARDS, _MOST_BYTES = 2000, 3_500_000
 _LARGEST = _MOST_BYTES // 20
-_WORD = 80  # characters
 _SCORES = {"bertscore": "BERTScore", "similarity": "Similarity"}
-
-
-def clip(text: object, most: int = _WORD) -> str:
-    whole = str(text)
-    return whole if len(whole) <= most else whole[: most - 1] + "…"
 
 
 class Cards:
     """Keeps the examples with the lowest random keys. A row's later examples yield to other rows' first ones."""
 
-    def __init__(self) -> None:
-        self._rng = random.Random(0)
+    def __init__(self, use_gold: bool) -> None:
+        self._use_gold, self._rng = use_gold, random.Random(0)
         self._heap: list[tuple[float, int, int, bytes]] = []
         self._bytes, self._bar = 0, float("inf")
 
@@ -36,7 +31,7 @@ class Cards:
             if (key := number + self._rng.random()) >= self._bar:
                 continue
             # Inside a script element, only `<` can end the data.
-            encoded = orjson.dumps(_card(row, example)).replace(b"<", b"\\u003c")
+            encoded = orjson.dumps(_card(row, example, self._use_gold)).replace(b"<", b"\\u003c")
             if len(encoded) <= _LARGEST:
                 heapq.heappush(self._heap, (-key, row["index"], number, encoded))
                 self._bytes += len(encoded)
@@ -49,11 +44,11 @@ class Cards:
         return "[" + b",".join(entry[3] for entry in sorted(self._heap, key=lambda entry: entry[1:3])).decode() + "]"
 
 
-def _card(row: Row, example: Row) -> Row:
+def _card(row: Row, example: Row, use_gold: bool) -> Row:
     task, pairs = row.get("task"), aligned(len(row["tokens"]), example["edits"])
     source = example.get("label_source")  # where it is the references, they judge both sentences
-    before = _side(row, None if source == "references" else row.get("gold"))
-    after = _side(example, example["labels"] if source == "gold" else None)
+    before = _side(row, row.get("gold") if use_gold and source != "references" else None)
+    after = _side(example, example["labels"] if use_gold and source == "gold" else None)
     card = {
         "row": row["index"],
         "id": None if row["id"] is None else clip(row["id"]),
@@ -83,6 +78,8 @@ def changes(row: Row, example: Row, pairs: list[tuple[int | None, int | None]]) 
     kept = [(old, new) for old, new in pairs if old is not None and new is not None]
     was, now = row["predicted"], example["predicted"]
     if row.get("task") != "parse":
+        if example.get("label_source") == "references":  # a free rewrite's new word need not have the old one's tag
+            kept = [(old, new) for old, new in kept if row["tokens"][old] == example["tokens"][new]]
         return [(was[old], now[new]) for old, new in kept if was[old] != now[new]]
     heads = _carried(row, pairs)
     names = [it.get("relations") or ["arc"] * len(it["tokens"]) for it in (row, example)]

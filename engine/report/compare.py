@@ -8,16 +8,22 @@ from typing import Any
 from structattack.engine.attacks.options import ENCODER, FLUENCY, MEANING, AttackOptions
 from structattack.engine.errors import UserError
 from structattack.engine.option import flag
-from structattack.engine.report.gate import unevaluated
+from structattack.engine.report.gate import unfit
 from structattack.engine.report.measures import RATES, Measures, both_attacked
 from structattack.engine.report.options import CompareOptions
 from structattack.engine.report.paired import Difference, Paired
 from structattack.engine.report.replay import Replay, replay
-from structattack.engine.report.rows import SCORE_NAMES, Row, paired_rows, task_of
+from structattack.engine.report.rows import SCORE_NAMES, Row, gold_applies, paired_rows, task_of
+from structattack.engine.report.wording import clip
 from structattack.engine.runtime.folder import flat_options, read_run
+from structattack.engine.scoring.spans import wilson_interval
 
 _LEAST_KEPT = 0.5  # of the old run's attackable sentences and, without gold, of its answers
+_LEAST_KEPT_OF_TYPE = 0.25  # likewise; sound models disagree more on a single type
 _MOST_LOST = 0.1  # of the entities that the old model found, however few the sentences
+_MOST_LOST_OF_TYPE = 0.5  # of its recall, whatever other types gain
+_NAMED = 5  # types, in the failures
+_OWN_MASKS = {None, "[MASK]", "<mask>", "[UNK]", "<unk>"}  # what each family of models calls the same thing
 # The options, and the roles of models, that decide no status: in any attack, and in some.
 _HARMLESS = {"seed", "per_sentence", "similarity_model", ENCODER, "tokenizer"}
 _SCORING = {FLUENCY, MEANING, "fluency_model", "meaning_model", "meaning_layer"}
@@ -28,6 +34,7 @@ _NAMES = {
     "entities": "Entities found",
     "recall": "Recall before attack",
     "clean": "{} before attack",
+    "labelled": "LAS before attack",
     "attacked": "{} under attack",
     "agreement": "Agreement with the references",
     "replayed": "{} on the old examples",
@@ -76,27 +83,29 @@ def compare(
     if tasks[0] != tasks[1] and None not in tasks:
         raise UserError(f"The task of {old} is {tasks[0]}, and that of {new} is {tasks[1]}.")
     task = tasks[0] or tasks[1] or "ner"
-    measures = Measures(use_gold=task != "ner" or all(summary["clean"] for summary in summaries))
+    changes = list(_attack_changes(*manifests))
+    if options.replay and (changes or None in tasks):
+        raise UserError(f"--replay needs two runs of one attack on victims, but {[*changes, 'one has none'][0]}.")
+    use_gold = gold_applies(task, summaries[0])  # a new model does not escape it by giving other types
+    measures = Measures(use_gold)
     broken: list[Row] = []
     for before, after in paired_rows(old, new):
         measures.add(before, after)
         if len(broken) < min(options.sentences, measures.counts["newly_broken"]):
             broken.append(after | {"examples": after["examples"][:1]})
 
-    figures, changes = measures.figures(), list(_attack_changes(*manifests))
+    figures = measures.figures()
     if not any(summary["statuses"]["budget"] for summary in summaries):
         figures.pop("success_rate_upper", None)
     replayed = None
     if options.replay:
-        if changes or None in tasks:
-            raise UserError(f"--replay needs two runs of one attack on victims, but {[*changes, 'one has none'][0]}.")
         replayed, score = replay(old, new, options, progress)
-        figures |= {"replayed": score} if score else {}
+        figures |= {"replayed": score} if score and use_gold else {}
     names = "both", "only_old", "only_new", "newly_broken", "newly_resisting"
     sentences = {name: int(measures.counts[name]) for name in names}
     found = Comparison(task, summaries[0]["rows"], sentences, figures, measures.by_type(), broken, replayed)
     for side, summary in zip(("old", "new"), summaries, strict=True):
-        if why := unevaluated(summary):
+        if why := unfit(summary):
             found.failures.append(f"The {side} run {why}.")
     if changes:
         found.failures.append(f"The runs are not of the same attack: {'; '.join(changes)}.")
@@ -120,6 +129,9 @@ def _attack_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     if before["attack"] != after["attack"]:
         yield f"--attack was {before['attack']} and is now {after['attack']}"
         return
+    masks = before["mask_token"], after["mask_token"]
+    if after["attack"] == "viba" and masks[0] != masks[1] and not _OWN_MASKS.issuperset(masks):  # for Criterion 2
+        yield f"--mask-token was {masks[0]} and is now {masks[1]}"
     harmless = _HARMLESS_IN.get(after["attack"], _HARMLESS)
     for role in sorted({*old["beside"], *new["beside"]} - harmless):
         if old["beside"].get(role) != new["beside"].get(role):
@@ -135,10 +147,20 @@ def _too_unlike(measures: Measures) -> Iterator[str]:
     counts = measures.counts
     if counts["both"] < _LEAST_KEPT * (attackable := counts["both"] + counts["only_old"]):
         yield f"Only {counts['both']:,} of the old run's {attackable:,} attackable sentences are so in the new one."
-    if counts["answers_kept"] < _LEAST_KEPT * counts["answers"]:
+    answers, kept = measures.answers, measures.kept
+    if kept[None] < _LEAST_KEPT * answers[None]:
+        lost: list[str | None] = [None]
+    else:
+        lost = [
+            kind
+            for kind, of in answers.most_common()
+            if of and wilson_interval(kept[kind], of)[1] < _LEAST_KEPT_OF_TYPE
+        ]
+    for kind in lost[:_NAMED]:
+        what = "clean answers" if kind is None else f"{clip(kind)} entities"
         yield (
-            f"The new model keeps only {counts['answers_kept'] / counts['answers']:.0%} of the old one's clean "
-            "answers, and there is no gold to say which is right."
+            f"The new model keeps only {kept[kind] / answers[kind]:.0%} of the old one's {what}, and there is no "
+            "gold in the old one's terms to say which is right."
         )
 
 
@@ -148,3 +170,11 @@ def _regressions(comparison: Comparison, tolerance: float) -> Iterator[str]:
         if fewer or change(figure, found, tolerance) == "worse":
             verb = "rose" if found.difference > 0 else "fell"
             yield f"{comparison.title(figure)} {verb} from {found.old:.1%} to {found.new:.1%}."
+    lost = [
+        f"Recall of {clip(kind)} before attack fell from {recall.old:.1%} to {recall.new:.1%}."
+        for kind, figures in comparison.by_type.items()
+        if (recall := figures.get("recall"))
+        and recall.new < (1 - _MOST_LOST_OF_TYPE) * recall.old
+        and change("recall", recall, tolerance) == "worse"
+    ]
+    yield from lost[:_NAMED]

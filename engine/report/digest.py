@@ -4,8 +4,9 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 
 from structattack.engine.data.schemes import spans
-from structattack.engine.report.cards import Cards, changes, clip
+from structattack.engine.report.cards import Cards, changes
 from structattack.engine.report.rows import ATTACKED, Row, Score, aligned, attacked_score, clean_score
+from structattack.engine.report.wording import clip
 
 LENGTHS = (5, 10, 15, 20, 30, 50, 100)  # the most words in each band but the last
 _MOST_KEYS = 50_000  # past this, only the commonest are counted on
@@ -13,8 +14,8 @@ _REASONS = 10
 
 
 class Digest:
-    def __init__(self) -> None:
-        self.rows = 0
+    def __init__(self, use_gold: bool) -> None:
+        self._use_gold, self.rows = use_gold, 0
         # [successes, attackable sentences]
         self.by_type: dict[str, list[int]] = defaultdict(lambda: [0, 0])
         self.by_length: dict[int, list[int]] = defaultdict(lambda: [0, 0])
@@ -26,7 +27,7 @@ class Digest:
         self.changes: Counter[tuple[str, str]] = Counter()  # by words, in each row's first example
         self.edits: Counter[str] = Counter()
         self.reasons: list[tuple[str, str]] = []
-        self.cards = Cards()
+        self.cards = Cards(use_gold)
 
     def add(self, row: Row) -> None:
         self.rows += 1
@@ -40,13 +41,19 @@ class Digest:
             ):
                 counts[0] += row["status"] == "success"
                 counts[1] += 1
-        if clean := clean_score(row):
+        if self._use_gold and (clean := clean_score(row)):
             attacked = attacked_score(row, clean)
             self.gold_void |= attacked is None
             _add(self.clean, clean)
             _add(self.attacked, attacked or {})
         if row["examples"]:
             self._examples(row)
+
+    def gold_kinds(self) -> dict[str, int]:
+        """How often gold has each type, tag or relation."""
+        return {
+            kind: counts[2] for kind, counts in self.clean.items() if kind is not None and kind != "_" and counts[2]
+        }
 
     def _examples(self, row: Row) -> None:
         edits = [edit for example in row["examples"] for edit in example["edits"]]

@@ -64,7 +64,7 @@ def scores(summary: dict[str, Any], digest: Digest, task: str | None) -> list[Ch
 
 def scores_by_type(digest: Digest) -> list[Change]:
     """For the commonest gold types, tags or relations."""
-    gold = {kind: counts[2] for kind, counts in digest.clean.items() if kind not in (None, "_") and counts[2]}
+    gold = digest.gold_kinds()
     return [
         Change(
             kind or "(untyped)",

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from structattack.engine.attacks.structure import matches
 from structattack.engine.data.schemes import spans
 from structattack.engine.report.paired import Difference, Paired
-from structattack.engine.report.rows import ATTACKED, Row, Score, attacked_score, clean_score, f1_parts
+from structattack.engine.report.rows import ATTACKED, Row, Score, attacked_score, clean_score, f1_parts, labelled_right
 from structattack.engine.scoring.agreement import disagreements
 
 RATES = ("success_rate", "success_rate_upper")  # the figures in which lower is better
-_ORDER = (*RATES, "entities", "recall", "clean", "attacked", "agreement")
+_ORDER = (*RATES, "entities", "recall", "clean", "labelled", "attacked", "agreement")
 
 
 def both_attacked(old: Row, new: Row) -> bool:
@@ -17,13 +17,14 @@ def both_attacked(old: Row, new: Row) -> bool:
 
 
 class Measures:
-    """`use_gold` is false where the gold types and a victim's do not meet."""
-
     def __init__(self, use_gold: bool) -> None:
         self._use_gold = use_gold
         self._figures: dict[str | None, dict[str, Paired]] = defaultdict(lambda: defaultdict(Paired))
         self._void: set[str] = set()  # figures that some row cannot give
         self.counts: Counter[str] = Counter()
+        # Without gold: the old model's answers, and those that the new one gives too. By entity type, and under None.
+        self.answers: Counter[str | None] = Counter()
+        self.kept: Counter[str | None] = Counter()
 
     def figures(self, kind: str | None = None) -> dict[str, Difference]:
         """For one type, or for all."""
@@ -35,7 +36,9 @@ class Measures:
         return {kind: figures for kind, figures in found.items() if figures}
 
     def add(self, old: Row, new: Row) -> None:
-        before, after = (clean_score(old), clean_score(new)) if self._use_gold else (None, None)
+        before = after = clean_score(old) if self._use_gold else None
+        if before is not None and ("gold" not in new or old["predicted"] != new.get("predicted")):
+            after = clean_score(new)
         if both_attacked(old, new):
             self._rates(old, new, before)
         elif old["status"] in ATTACKED or new["status"] in ATTACKED:
@@ -50,14 +53,22 @@ class Measures:
             for kind in {*before, *after} if "task" not in old else ():
                 (a, _, m), (b, _, n) = (score.get(kind, (0, 0, 0)) for score in (before, after))
                 self._figures[kind]["recall"].add(a, m, b, n)
+            if old.get("gold_relations") and new.get("gold_relations") and old.get("relations"):
+                words = len(old["tokens"])
+                self._figures[None]["labelled"].add(labelled_right(old), words, labelled_right(new), words)
         elif "predicted" in old and "predicted" in new:
             (self._without_gold_structure if "task" in old else self._without_gold_entities)(old, new)
 
     def _rates(self, old: Row, new: Row, score: Score | None) -> None:
         was, now = old["status"] == "success", new["status"] == "success"
         self.counts.update(both=1, newly_broken=now and not was, newly_resisting=was and new["status"] == "resisted")
-        held = [] if "task" in old else spans(old["predicted"] if score is None else old["gold"])
-        for kind in {None, *(span[2] for span in held)}:
+        if "task" in old:
+            held = []
+        elif score is None:
+            held = [kind for _, _, kind in spans(old["predicted"])]
+        else:
+            held = [kind for kind, counts in score.items() if kind is not None and counts[2]]
+        for kind in {None, *held}:
             self._figures[kind]["success_rate"].add(was, 1, now, 1)
         self._figures[None]["success_rate_upper"].add(old["status"] != "resisted", 1, new["status"] != "resisted", 1)
 
@@ -66,14 +77,18 @@ class Measures:
             self._figures[kind][name].add(*f1_parts(before.get(kind)), *f1_parts(after.get(kind)))
 
     def _without_gold_entities(self, old: Row, new: Row) -> None:
-        """Entities are counted as shares of the old run's."""
-        before, after = ([span[2] for span in spans(row["predicted"])] for row in (old, new))
+        """Entities are counted as shares of the old run's. One is kept if a new one of its type overlaps it."""
+        was, now = spans(old["predicted"]), spans(new["predicted"])
+        before, after = [span[2] for span in was], [span[2] for span in now]
         self._figures[None]["entities"].add(len(before), len(before), len(after), len(before))
         for kind in {*before, *after}:
             count = before.count(kind)
             self._figures[kind]["entities"].add(count, count, after.count(kind), count)
-        kept = [now != "O" for was, now in zip(old["predicted"], new["predicted"], strict=True) if was != "O"]
-        self.counts.update(answers=len(kept), answers_kept=sum(kept))
+        for start, end, kind in was:
+            kept = any(kind == other and low < end and start < high for low, high, other in now)
+            for key in (None, kind):
+                self.answers[key] += 1
+                self.kept[key] += kept
 
     def _without_gold_structure(self, old: Row, new: Row) -> None:
         if "references" in old and "references" in new:
@@ -81,4 +96,5 @@ class Measures:
             m, n = a["agreed_words"], b["agreed_words"]
             self._figures[None]["agreement"].add(m - a["consensus_words"], m, n - b["consensus_words"], n)
         else:
-            self.counts.update(answers=len(old["tokens"]), answers_kept=matches(old["predicted"], new["predicted"]))
+            self.answers[None] += len(old["tokens"])
+            self.kept[None] += matches(old["predicted"], new["predicted"])

@@ -21,7 +21,7 @@ const svg = (name, attributes = {}, ...children) =>
 const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join(" ");
 const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const visible = (text) =>
-  text.replace(/[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  text.replace(/[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
 const quoted = (words) => html("q", {}, visible(words.join(" ").replace(/(?<=\p{sc=Han}) (?=\p{sc=Han})/gu, "")));
 
 function hue(type) {
@@ -33,11 +33,11 @@ const isWrong = (side, i) => i != null && side.expected?.[i] != null && side.exp
 const isEdited = (card, [a, b]) => card.before.words[a] !== card.after.words[b];
 const isJudged = (card) => Boolean(card.before.answers && card.after.answers);
 
-function isChanged(card, [a, b]) {
-  if (!isJudged(card) || b == null) return false;
-  if (task === "parse") return isWrong(card.after, b) && !isWrong(card.before, a);
-  return a != null && card.before.answers[a] !== card.after.answers[b];
-}
+// An attack on entities is out to change answers, and one on a parser or a tagger to make them wrong.
+const seeksErrors = (card) => task !== "ner" && Boolean(card.after.expected);
+const isFresh = (card, [a, b]) => isWrong(card.after, b) && !isWrong(card.before, a);
+const differs = (card, [a, b]) => a != null && b != null && card.before.answers[a] !== card.after.answers[b];
+const isDamage = (card, pair) => isJudged(card) && (seeksErrors(card) ? isFresh : differs)(card, pair);
 
 function cell(card, pair, late) {
   const side = late ? card.after : card.before, i = pair[+late];
@@ -50,7 +50,7 @@ function cell(card, pair, late) {
   const style = entity ? `--hue:${hue(tag.slice(2))}` : null;
   const word = html("span", { class: classes({ ...look, ...ends }), style }, visible(side.words[i]));
   if (tag == null) return html("div", { class: "cell" }, word);
-  const changed = late && isChanged(card, pair);
+  const changed = late && isJudged(card) && (isDamage(card, pair) || (!edited && differs(card, pair)));
   const marks = classes({ tag: true, outside: task === "ner" && !entity, wrong, changed, right: tag === side.expected?.[i] });
   const title = wrong ? `By ${side.by}: ${side.expected[i]}` : null;
   return html("div", { class: "cell" }, word, html("span", { class: marks, title }, visible(tag)));
@@ -106,7 +106,7 @@ function trees(card) {
   const sides = [card.before, card.after], xs = [[], []], centres = [];
   const [above, below] = sides.map((side) => levelled(side.answers));
   const middle = 15 * above.top + 42, height = middle + 15 * below.top + 44;
-  let width = 56;
+  let width = 0;
   for (const pair of card.pairs) {
     const words = sides.map((side, s) => measure(side.words[pair[s]], "650 15px") + 14);
     const size = Math.max(30, ...words, ...sides.map((side, s) => measure(side.relations?.[pair[s]], "10px") + 20));
@@ -114,7 +114,7 @@ function trees(card) {
     centres.push(width + size / 2);
     width += size;
   }
-  const fresh = new Set(card.pairs.filter((pair) => isChanged(card, pair)).map((pair) => pair[1]));
+  const fresh = new Set(card.pairs.filter((pair) => isDamage(card, pair)).map((pair) => pair[1]));
   const words = card.pairs.flatMap((pair, column) => pair.flatMap((i, s) => {
     if (i == null) return [];
     const x = centres[column], y = middle + (s ? 19 : -8), edited = isEdited(card, pair);
@@ -124,15 +124,14 @@ function trees(card) {
   }));
   const drawing = svg(
     "svg",
-    { width: width + 8, height, style: "min-width:100%" },
-    svg("rect", { class: "band", y: middle, width: "100%", height: height - middle }),
-    svg("text", { class: "side", x: 8, y: middle - 9 }, "Before"),
-    svg("text", { class: "side", x: 8, y: middle + 18 }, "After"),
+    { viewBox: `0 0 ${width} ${height}` },
     ...above.arcs.map((it) => arc(it, card.before, xs[0], middle - 26, -1, false)),
     ...below.arcs.map((it) => arc(it, card.after, xs[1], middle + 28, 1, fresh.has(it.i))),
     ...words,
   );
-  return html("div", { class: "tree", "data-focus": xs[1][Math.min(...fresh)] }, drawing);
+  const labels = html("div", { class: "sides", "aria-hidden": true }, html("div", {}, "Before"), html("div", {}, "After"));
+  const style = `--width:${width}px;--middle:${(100 * middle) / height}%`;
+  return html("div", { class: "tree" }, html("div", { style }, labels, drawing));
 }
 
 function story(card) {
@@ -145,13 +144,14 @@ function story(card) {
     return [...edit, " gives it a tag that changes when ", quoted(card.before.words.slice(...card.entity)), " is masked."];
   }
   if (!card.damage) return [...edit, " adds to the model's errors."];
-  return [...edit, task === "parse" ? ` makes ${plural(card.damage, "arc")} wrong.` : ` changes ${plural(card.damage, "tag")}.`];
+  const answers = plural(card.damage, task === "parse" ? "arc" : "tag");
+  return [...edit, seeksErrors(card) ? ` makes ${answers} wrong.` : ` changes ${answers}.`];
 }
 
 function article(card) {
   const scores = Object.entries(card.scores).map(([name, value]) => `${name} ${value.toFixed(2)}`);
   const about = [...scores, card.verdict, card.id && visible(card.id), `row ${card.row}`];
-  const heading = html("p", {}, html("small", {}, about.filter(Boolean).join(" · ")), ...story(card));
+  const heading = html("p", {}, html("span", {}, ...story(card)), html("small", {}, about.filter(Boolean).join(" · ")));
   return html("article", {}, heading, task === "parse" && isJudged(card) ? trees(card) : tags(card));
 }
 
@@ -182,8 +182,9 @@ function showMore() {
   const list = document.getElementById("cards"), drawn = list.children.length;
   const articles = matching.slice(drawn, drawn + PAGE).map(article);
   list.append(...articles);
-  for (const tree of articles.flatMap((it) => [...it.querySelectorAll("[data-focus]")])) {
-    if (tree.dataset.focus > tree.clientWidth - 60) tree.scrollLeft = tree.dataset.focus - tree.clientWidth / 2;
+  for (const tip of articles.flatMap((it) => it.querySelector(".fresh .tip") ?? [])) {
+    const tree = tip.closest(".tree"), x = tip.getBoundingClientRect().x - tree.getBoundingClientRect().x;
+    if (x > tree.clientWidth - 30) tree.scrollLeft = x - tree.clientWidth / 2;
   }
   document.getElementById("next").hidden = list.children.length === matching.length;
 }
@@ -195,7 +196,7 @@ for (const card of cards) {
   const texts = sides.flatMap((side) => [side.words.join(" "), side.words.join("").replace(/[!-~]+/g, " ")]);
   card.text = [...texts, ...labels, card.id].join(" ").toLowerCase();
   card.added = card.pairs.filter((pair) => isEdited(card, pair)).map((pair) => card.after.words[pair[1]]);
-  card.damage = card.pairs.filter((pair) => isChanged(card, pair)).length;
+  card.damage = card.pairs.filter((pair) => isDamage(card, pair)).length;
   card.verdict = card.criterion ? `Criterion ${card.criterion}` : { true: "Strict", false: "Possible label shift" }[card.strict];
   card.kinds = card.verdict ? [card.verdict] : card.edits;
 }

@@ -22,7 +22,8 @@ class Difference:
 class Paired:
     """Sentences are the independent units, and the variance is the delta method's.
 
-    Where every part is 0 or 1 of a whole of 1, this is Agresti and Min's interval for paired proportions.
+    Where every part is 0 or 1 of a whole of 1, this is Agresti and Min's interval for paired proportions. Beside
+    sentences of many words their prior weighs too little, so there the interval is Student's.
     """
 
     def __init__(self) -> None:
@@ -42,9 +43,17 @@ class Paired:
         a, m, b, n = _sums(weighted)
         centre = b / n - a / m
         variance = sum(w * ((x[2] - b / n * x[3]) / n - (x[0] - a / m * x[1]) / m) ** 2 for x, w in weighted)
-        half, change = _Z * math.sqrt(variance), new - old
+        is_rate = all(x[1] == x[3] == 1 and x[2] <= 1 for x in self._seen)
+        half, change = (_Z if is_rate else _student(self._seen.total())) * math.sqrt(variance), new - old
         low, high = max(centre - half, -max(1.0, old)), min(centre + half, 1.0 if new <= 1 else math.inf)
         return Difference(self._seen.total(), old, new, change, (min(low, change), max(high, change)))
+
+
+def _student(sentences: int) -> float:
+    """In place of z: Student's t, by Fisher's series, times the correction for a variance taken about its own mean."""
+    freedom = max(sentences - 1, 1)
+    t = _Z + (_Z**3 + _Z) / (4 * freedom) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * freedom**2)
+    return t * math.sqrt(1 + 1 / freedom)
 
 
 def _sums(weighted: list[tuple[tuple[int, int, int, int], float]]) -> list[float]:

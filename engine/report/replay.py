@@ -17,7 +17,6 @@ from structattack.engine.errors import UserError
 from structattack.engine.report.options import CompareOptions
 from structattack.engine.report.paired import Difference, Paired
 from structattack.engine.report.rows import ATTACKED, Row, example_score, f1_parts, paired_rows
-from structattack.engine.report.verify import victim_of
 from structattack.engine.runtime.folder import read_manifest
 from structattack.engine.victims.sample import BUILT_IN
 
@@ -70,6 +69,8 @@ def _in_reach(attack: object, search: AttackOptions, row: Row, example: Row) -> 
 
 
 def _judge(manifest: dict[str, Any], attack: object, options: CompareOptions) -> _Judge:
+    """This is where torch is first imported, so a comparison without a replay never pays for it."""
+    from structattack.engine.report.verify import victim_of
     from structattack.engine.victims.annotators import load_annotator
     from structattack.engine.victims.load import load_plain
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from structattack.engine.data.schemes import spans
 from structattack.engine.errors import UserError
-from structattack.engine.runtime.folder import read_results
+from structattack.engine.runtime.folder import read_results, read_run
 from structattack.engine.scoring.syntax import universal
 
 Row = dict[str, Any]
@@ -24,18 +24,28 @@ def task_of(manifest: dict[str, Any], summary: dict[str, Any]) -> str | None:
     return next((worker["task"] for worker in summary["workers"] if worker.get("task")), "ner")
 
 
+def gold_applies(task: str | None, summary: dict[str, Any]) -> bool:
+    """False for entities unless there is gold, and its types meet the victim's."""
+    return task != "ner" or bool(summary["clean"])
+
+
 def paired_rows(old: str | Path, new: str | Path) -> Iterator[tuple[Row, Row]]:
-    """Refuses runs that do not hold the same sentences in the same order."""
-    others = read_results(new)
-    for before in read_results(old):
-        after = next(others, None)
-        if after is None:
-            raise UserError(f"{new} ends after {before['index']:,} rows, before {old} does. Resume it first.")
+    """Refuses runs that do not hold the same sentences in the same order, or that disagree on their gold."""
+    (short, ended), (long, other) = sorted(
+        ((run, read_run(run)[1]) for run in (old, new)), key=lambda it: it[1]["rows"]
+    )
+    if ended["rows"] < other["rows"]:
+        advice = "They are not runs on the same sentences." if ended["complete"] else "Resume it first."
+        raise UserError(f"{short} ends after {ended['rows']:,} rows, before {long} does. {advice}")
+    for before, after in zip(read_results(old), read_results(new), strict=True):
         if "tokens" in before and "tokens" in after and before["tokens"] != after["tokens"]:
             raise UserError(f"{old} and {new} are not runs on the same sentences: row {before['index']:,} differs.")
+        if "gold" in before and "gold" in after and before["gold"] != after["gold"]:
+            raise UserError(
+                f"{old} and {new} have different gold in row {before['index']:,}. Run both on the same labels, with "
+                "the same --type-map."
+            )
         yield before, after
-    if after := next(others, None):
-        raise UserError(f"{old} ends after {after['index']:,} rows, before {new} does. Resume it first.")
 
 
 def aligned(words: int, edits: list[Row]) -> list[tuple[int | None, int | None]]:
@@ -81,6 +91,14 @@ def attacked_score(row: Row, clean: Score) -> Score | None:
         if score := example_score(row, example):
             return score
     return None if outputs and "task" in row else clean
+
+
+def labelled_right(row: Row) -> int:
+    """The words with the gold head and the gold relation. A parser that gives no relations has none."""
+    arcs = zip(row["gold"], row["predicted"], row["gold_relations"], row.get("relations") or (), strict=False)
+    return sum(
+        head == found and (name == given or universal(name) == universal(given)) for head, found, name, given in arcs
+    )
 
 
 def f1_parts(counts: list[int] | None) -> tuple[int, int]:

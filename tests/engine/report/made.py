@@ -41,6 +41,11 @@ def timid(sentences):
     ]
 
 
+def muddled(sentences):
+    """The entities of `sure`, with another type."""
+    return [[tag.replace("LOC", "PER") for tag in tags] for tags in sure(sentences)]
+
+
 def steady_chain(sentences):
     return chain(sentences)
 
@@ -50,9 +55,10 @@ def moodier_chain(sentences):
     return [list(map(min, a, b)) for a, b in zip(moody_chain(sentences), others, strict=False)]
 
 
-def entity_run(folder, rows, victim, **search):
+def entity_run(folder, rows, victim, limit=None, mask_token=None, **search):
     data = write_rows(folder.with_suffix(".jsonl"), rows)
-    return run(data, VictimOptions(HERE + victim), AttackOptions(**search), RunOptions(str(folder))).folder
+    victim = VictimOptions(HERE + victim, mask_token=mask_token)
+    return run(data, victim, AttackOptions(**search), RunOptions(str(folder), limit=limit)).folder
 
 
 def structure_run(folder, sentences, victim, task):

@@ -1,5 +1,8 @@
 import functools
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from seqeval.metrics import f1_score, recall_score
@@ -8,12 +11,14 @@ from typer.testing import CliRunner
 from structattack.cli.main import app
 from structattack.engine import read_results
 from structattack.engine.report.compare import compare, paired_rates
+from structattack.engine.report.gate import rate_failure
 from structattack.engine.report.options import CompareOptions
 from structattack.engine.report.rows import ATTACKED
+from structattack.engine.runtime.folder import read_summary
 from tests.engine.report import made
 from tests.support.sentences import make_words
 
-WORDS = [[*words, "[bold]", "\x1b[2J"] for words in make_words(200)]
+WORDS = [[*words, "[bold]", "\x1b[2J", "\x9b夜"] for words in make_words(200)]
 PLAIN = [{"tokens": words} for words in WORDS]
 GOLD = [row | {"tags": tags} for row, tags in zip(PLAIN, made.sure(WORDS), strict=True)]
 REPLAY = CompareOptions(replay=True)
@@ -104,6 +109,48 @@ def test_fewer_entities_do_not_pass_as_more_robust(ner, gold, rows, words):
     assert any(failure.startswith(f"{words} fell") for failure in found.failures)
 
 
+@pytest.mark.parametrize(("gold", "words"), [(True, "Recall before attack fell"), (False, "keeps only 0%")])
+def test_the_same_entities_with_wrong_types_do_not_pass(ner, gold, words):
+    assert words in compare(ner("sure", gold=gold), ner("muddled", gold=gold)).failures[0]
+
+
+@pytest.mark.parametrize(("gold", "words"), [(True, "Recall of ORG"), (False, "0% of the old one's ORG")])
+def test_losing_one_type_does_not_pass_for_gaining_on_another(ner, tmp_path, gold, words):
+    row = {"status": "resisted", "tokens": list("abcd"), "examples": []}
+    row |= {"gold": ["B-PER", "B-PER", "B-ORG", "B-LOC"]} if gold else {}
+    old, new = (
+        made.written_run(tmp_path / name, ner("steady"), [row | {"predicted": ["B-PER", "B-PER", *rest]}] * 30)
+        for name, rest in (("old", ["B-ORG", "O"]), ("new", ["O", "B-LOC"]))
+    )
+    (failure,) = compare(old, new).failures
+    assert words in failure
+
+
+def test_a_parser_that_loses_its_relations_does_not_pass(structure, tmp_path):
+    like, names = structure(made.ANNOTATORS + "moody_chain", "parse"), ["root", "obl:tmod"]
+    row = {"task": "parse", "status": "resisted", "tokens": ["a", "b"], "examples": []}
+    row |= {"gold": [0, 1], "predicted": [0, 1], "gold_relations": names}
+    old, plain, wrong, none = (
+        made.written_run(tmp_path / str(i), like, [row | {"relations": relations}] * 30)
+        for i, relations in enumerate([names, ["root", "obl"], ["root", "det"], None])
+    )
+    assert compare(old, plain).passed
+    assert compare(old, wrong).failures == ["LAS before attack fell from 100.0% to 50.0%."]
+    assert not compare(old, none).passed
+
+
+@pytest.mark.parametrize("more", [[], ["--json"]])
+def test_it_needs_no_torch_and_prints_in_any_encoding(ner, more):
+    code = "import sys; sys.modules['torch'] = None; from structattack.cli.main import app; app()()"
+    runs = ner("steady", edit="replace"), ner("fragile", edit="replace")
+    command = [sys.executable, "-c", code, "compare", *runs, "--tolerance", "0.9", *more]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"\\u591c" in done.stdout
+    assert b"\x9b" not in done.stdout
+    assert more or b"by more than the tolerance" in done.stdout
+
+
 def test_rockners_examples_replay_and_are_lost_with_their_entities(ner, tmp_path):
     (tmp_path / "names.tsv").write_text("Upper Vale Road\tLOC\nEsk\tLOC\nIda Roe\tPER\n")
     search = {"attack": "rockner", "level": "entity", "gazetteer": str(tmp_path / "names.tsv")}
@@ -119,6 +166,8 @@ def test_a_weaker_attack_does_not_pass(ner):
     assert compare(run, ner("fragile", seed=1)).sentences["newly_broken"] == 0
     assert "--safety-distance was 2 and is now 4" in compare(run, ner("fragile", safety_distance=4)).failures[0]
     assert "--budget was None and is now 3" in compare(run, ner("fragile", budget=3)).failures[0]
+    assert "--mask-token was None and is now Mira" in compare(run, ner("fragile", mask_token="Mira")).failures[0]
+    assert "mask-token" not in str(compare(run, ner("fragile", mask_token="<mask>")).failures)
 
 
 def test_sentences_that_run_out_of_budget_do_not_count_as_resisting(ner, tmp_path):
@@ -126,7 +175,20 @@ def test_sentences_that_run_out_of_budget_do_not_count_as_resisting(ner, tmp_pat
     old, new = (
         made.written_run(tmp_path / it, ner("steady"), [row | {"status": it}] * 30) for it in ("resisted", "budget")
     )
-    assert compare(old, new).failures == ["Success rate at most rose from 0.0% to 100.0%."]
+    assert "Success rate at most rose from 0.0% to 100.0%." in compare(old, new).failures
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({"budget": 1}, "ran out of budget on every"), ({"limit": 16}, "stopped after 16 rows")]
+)
+def test_a_run_that_decided_nothing_or_stopped_early_passes_no_gate(ner, options, words):
+    run = ner("steady", **options)
+    assert words in compare(run, run).failures[1]
+    assert words in rate_failure(read_summary(run), 1)
+
+
+def test_a_limit_that_takes_in_every_row_is_no_early_stop(ner):
+    assert rate_failure(read_summary(ner("steady", rows=16, limit=16)), 1) is None
 
 
 def test_unusable_rows_never_pass(tmp_path):
@@ -136,10 +198,15 @@ def test_unusable_rows_never_pass(tmp_path):
 
 def test_runs_that_cannot_be_paired_exit_2(ner, structure, tmp_path):
     run, other = ner("steady"), made.entity_run(tmp_path / "other", PLAIN[::-1], "steady")
+    relabelled = made.entity_run(
+        tmp_path / "relabelled", [it | {"tags": ["O"] * len(it["tags"])} for it in GOLD], "steady"
+    )
     for arguments, words in [
+        ((run, relabelled), "different gold"),
+        ((run, ner("steady", limit=16)), "Resume it first"),
         ((run, other), "row 0 differs"),
         ((run, ner("steady", rows=6)), "ends after 6 rows"),
-        ((ner("steady", rows=6), run), "ends after 6 rows"),
+        ((ner("steady", rows=6), run), "not runs on the same sentences"),
         ((run, structure(made.ANNOTATORS + "moody_chain", "parse")), "is parse"),
         ((run, tmp_path), "not a run folder"),
         ((run, run, "--tolerance", "5"), "from 0 to 1"),

@@ -8,7 +8,7 @@ from seqeval.metrics import f1_score
 
 from structattack.engine import UserError, read_results
 from structattack.engine.report.page import quick_report, write_report
-from structattack.engine.runtime.folder import read_summary
+from structattack.engine.runtime.folder import read_manifest, read_summary
 from tests.engine.report import made
 from tests.support.sentences import make_rows
 
@@ -137,6 +137,37 @@ def test_figures_search_and_filters_follow_the_rows(visit, gold_run):
     assert page.locator("article").count() == 0
 
 
+def test_gold_in_other_types_marks_no_tag_wrong(visit, tmp_path):
+    rows = [row | {"tags": [tag[:2] + tag[2:].lower() for tag in row["tags"]]} for row in make_rows(40)]
+    page = visit(made.entity_run(tmp_path / "run", rows, "fragile") / "report.html")
+    assert page.locator(".tag.wrong").count() == 0 < page.locator("article").count()
+
+
+def test_a_rewritten_word_is_judged_by_the_references_and_not_by_the_old_word(visit, tmp_path):
+    like = made.structure_run(tmp_path / "like", [SENTENCES["English"]], made.ANNOTATORS + "moody_tagger", "pos")
+    edits = [{"op": "replace", "position": 1, "token": "."}, {"op": "insert", "position": 2, "token": "Both"}]
+    example = {"tokens": ["See", ".", "Both"], "edits": edits, "labels": None, "label_source": "references"}
+    example |= {"predicted": ["VERB", "PUNCT", "CCONJ"], "references": [["VERB", "PUNCT", "DET"]] * 2}
+    row = {"task": "pos", "status": "success", "tokens": ["See", "it"], "examples": [example]}
+    row |= {"predicted": ["VERB", "PRON"], "references": [["VERB", "PRON"]] * 2}
+    page = visit(write_report(made.written_run(tmp_path / "run", like, [row])))
+    assert "makes 1 tag wrong" in page.inner_text("article")
+    assert page.locator("article .tag.changed").all_text_contents() == ["CCONJ"]
+    assert page.locator("#changes").count() == 0
+
+
+def test_names_lose_their_folders_and_turn_no_text_round(visit, gold_run, tmp_path):
+    options = read_manifest(gold_run)["options"]
+    options["victim"] |= {"victim": "owner/model", "mask_token": "</s>"}
+    options["search"] |= {"gazetteer": "private/names.tsv"}
+    hub = {"kind": "hub", "name": "owner/model"}
+    row = {"status": "invalid", "reason": "\u2069\u202e", "examples": []}
+    run = made.written_run(tmp_path / "run", gold_run, [row], options=options, location=hub, data=["a\u202e.txt"])
+    text = visit(write_report(run)).inner_text("body")
+    assert all(it in text for it in ("owner/model", "--mask-token </s>", "--gazetteer names.tsv", "a\\u202e.txt"))
+    assert "\u202e" not in text
+
+
 def test_a_run_that_attacked_nothing_says_so(visit, tmp_path):
     page = visit(made.entity_run(tmp_path / "run", make_rows(5), "blind") / "report.html")
     assert "could attack no sentence" in page.inner_text(".notice.alarm")
@@ -164,6 +195,7 @@ def test_a_large_run_of_large_rows_stays_under_5_mb(visit, gold_run, tmp_path):
     page = visit(write_report(made.written_run(tmp_path / "run", gold_run, map(row, range(1200)))))
     assert f"holds a random {shown(page)} of the 1,200" in page.inner_text("#examples")
     assert page.evaluate("cards.at(-1).row") > 1100
+    assert "The 12 commonest of 1,200." in page.inner_text("#types")
 
 
 def test_a_fast_run_reads_a_sample_and_the_command_reads_all(gold_run, tmp_path, monkeypatch):

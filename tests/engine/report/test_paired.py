@@ -39,6 +39,16 @@ def test_the_interval_covers_the_truth_where_errors_come_in_sentences():
     assert 0.91 < covered / 400 < 0.98
 
 
+@pytest.mark.parametrize("sentences", [3, 8])
+def test_a_few_sentences_do_not_show_an_equal_parser_to_be_worse(sentences):
+    rng, worse = np.random.default_rng(0), 0
+    for _ in range(500):
+        words = rng.integers(3, 40, sentences)
+        old, new = (rng.binomial(words, rng.beta(5, 0.7, sentences)) for _ in range(2))
+        worse += difference(np.stack([old, words, new, words], 1).tolist()).interval[1] < 0
+    assert worse / 500 < 0.045
+
+
 def test_nothing_to_divide_by_gives_no_figure():
     assert difference([]) is None
     assert difference([(0, 0, 1, 1)]) is None
