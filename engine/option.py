@@ -24,3 +24,9 @@ def require_at_least(options: object, least: int, *names: str) -> None:
 def require_one_of(options: object, name: str, choices: tuple[str, ...]) -> None:
     if getattr(options, name) not in choices:
         raise UserError(f"{flag(name)} must be one of {', '.join(choices)}, not {getattr(options, name)!r}.")
+
+
+def require_share(options: object, name: str) -> None:
+    value = getattr(options, name)
+    if value is not None and not (isinstance(value, int | float) and 0 <= value <= 1):
+        raise UserError(f"{flag(name)} must be a share from 0 to 1, such as 0.25 for 25%, not {value!r}.")

@@ -156,7 +156,7 @@ def _tag(block: Block, rows: list[tuple[list[str], list[str]]]) -> Search[list[A
     """For words and their expected tags. An answer has no tags where the victim's output is not finite."""
     answers: list[Answer | None] = [None] * len(rows)
     pool: Pool = yield Encode([words for words, _ in rows])
-    fits = np.flatnonzero(pool.pieces(pool.bounds[:-1], np.diff(pool.bounds)) <= pool.limit)
+    fits = np.flatnonzero(pool.sizes <= pool.limit)
     if len(fits):
         codes = {name: code for code, name in enumerate(block.names)}
         expected = np.array([codes[tag] for _, tags in rows for tag in tags], np.int16)

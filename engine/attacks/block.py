@@ -99,7 +99,7 @@ def _predict(sentences: list[Sentence], results: list[Result], victim: Victim, a
     strict, raw = attack is not None, getattr(attack, "raw_labels", False)
     pool: Pool = yield Encode([sentence.tokens for sentence in sentences])
     starts, counts = pool.bounds[:-1], np.diff(pool.bounds)
-    pieces = pool.pieces(starts, counts)
+    pieces = pool.sizes
     live = np.flatnonzero(pieces <= pool.limit)
     clean = np.zeros(len(pool.word_ids), np.int16)
     broken = tied = live[:0]

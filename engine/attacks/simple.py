@@ -72,7 +72,7 @@ class EditAttack(ABC):
 
     def _try(self, block: Block, proposals: list[Proposal], streams: dict[int, Iterator[Proposal]]) -> Search[None]:
         pool: Pool = yield Encode([words for *_, words in proposals])
-        fits = pool.pieces(pool.bounds[:-1], np.diff(pool.bounds)) <= pool.limit
+        fits = pool.sizes <= pool.limit
         for row in np.flatnonzero(~fits).tolist():
             if block.results[proposals[row][0]]["status"] in ("no_position", "no_entity"):
                 block.too_long(proposals[row][0], f"its edits take it past the victim's {pool.limit:,} tokens")

@@ -19,7 +19,7 @@ from structattack.engine.attacks.viba_table import STATUSES, build_table
 from structattack.engine.data.edits import Edit
 from structattack.engine.victims.protocol import Plain, Reply, offsets, ranges
 
-_WIDENING = 4  # a wave takes one more candidate for every so many tried: by then the next is seldom a hit
+_WIDENING = 8  # a wave takes one more candidate for every so many tried: by then the next is seldom a hit
 _MOST_IN_WAVE = 1 << 16
 
 

@@ -88,7 +88,7 @@ def build_table(block: Block, options: AttackOptions) -> Table:
     status = np.zeros(sentences, np.int8)
     status[found.sentence] = STATUSES.index("no_position")
     status[found.sentence[boundary]] = STATUSES.index("too_long")
-    room = pool.limit - pool.pieces(pool.bounds[:-1], np.diff(pool.bounds))[found.sentence] - pool.pieces(found.word, 1)
+    room = pool.limit - pool.sizes[found.sentence] - pool.pieces(found.word, 1)
     fits = room[boundary] + (pool.pieces(position, 1) if options.edit == "replace" else 0) >= 0
     boundary, position, last = boundary[fits], position[fits], last[fits]
     sentence = found.sentence[boundary]

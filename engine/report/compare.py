@@ -9,9 +9,9 @@ from structattack.engine.attacks.options import ENCODER, FLUENCY, MEANING, Attac
 from structattack.engine.errors import UserError
 from structattack.engine.option import flag
 from structattack.engine.report.gate import unfit
-from structattack.engine.report.measures import RATES, Measures, both_attacked
+from structattack.engine.report.measures import RATES, Measures
 from structattack.engine.report.options import CompareOptions
-from structattack.engine.report.paired import Difference, Paired
+from structattack.engine.report.paired import Difference
 from structattack.engine.report.replay import Replay, replay
 from structattack.engine.report.rows import SCORE_NAMES, Row, gold_applies, paired_rows, task_of
 from structattack.engine.report.wording import clip
@@ -58,15 +58,6 @@ class Comparison:
 
     def title(self, figure: str) -> str:
         return _NAMES[figure].format(SCORE_NAMES[self.task])
-
-
-def paired_rates(old: str | Path, new: str | Path) -> Difference | None:
-    """The success rates of two runs over the sentences that both could attack; None if there is no such sentence."""
-    rates = Paired()
-    for before, after in paired_rows(old, new):
-        if both_attacked(before, after):
-            rates.add(before["status"] == "success", 1, after["status"] == "success", 1)
-    return rates.difference()
 
 
 def compare(

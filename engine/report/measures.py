@@ -1,6 +1,7 @@
 """The figures of two runs, gathered from their rows in pairs."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from structattack.engine.attacks.structure import matches
 from structattack.engine.data.schemes import spans
@@ -14,6 +15,15 @@ _ORDER = (*RATES, "entities", "recall", "clean", "labelled", "attacked", "agreem
 
 def both_attacked(old: Row, new: Row) -> bool:
     return old["status"] in ATTACKED and new["status"] in ATTACKED
+
+
+def paired_rates(pairs: Iterable[tuple[Row, Row]]) -> Difference | None:
+    """The success rates of two runs over the sentences that both could attack; None if there is no such sentence."""
+    rates = Paired()
+    for old, new in pairs:
+        if both_attacked(old, new):
+            rates.add(old["status"] == "success", 1, new["status"] == "success", 1)
+    return rates.difference()
 
 
 class Measures:

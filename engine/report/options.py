@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from structattack.engine.errors import UserError
-from structattack.engine.option import option, require_at_least, require_one_of
-from structattack.engine.runtime.options import require_share
+from structattack.engine.option import option, require_at_least, require_one_of, require_share
 from structattack.engine.victims.options import Device
 
 

@@ -37,7 +37,7 @@ class InProcess:
         self._busy = 0
 
     def room(self) -> int:
-        return self._worker.victim.depth - self._busy
+        return self._worker.room - self._busy
 
     def submit(self, bundle: Bundle) -> None:
         self._new.append(bundle)

@@ -3,13 +3,7 @@
 from dataclasses import dataclass
 
 from structattack.engine.errors import UserError
-from structattack.engine.option import flag, option, require_at_least
-
-
-def require_share(options: object, name: str) -> None:
-    value = getattr(options, name)
-    if value is not None and not (isinstance(value, int | float) and 0 <= value <= 1):
-        raise UserError(f"{flag(name)} must be a share from 0 to 1, such as 0.25 for 25%, not {value!r}.")
+from structattack.engine.option import option, require_at_least, require_share
 
 
 @dataclass(frozen=True)
@@ -29,6 +23,8 @@ class RunOptions:
         require_at_least(self, 1, "gpus", "workers", "threads", "limit", "max_examples")
         if self.gpus and self.workers:
             raise UserError("Pass --gpus or --workers, not both.")
+        if self.fail_above is not None and (self.limit or self.max_examples):
+            raise UserError("--fail-above judges a whole input; leave out --limit and --max-examples.")
 
     @property
     def uses_ray(self) -> bool:

@@ -43,7 +43,7 @@ class _Slot:
     def room(self) -> int:
         if self.description is None or self.call or any(work.deaths for work in self.held.values()):
             return 0
-        return self.description["depth"] - len(self.held)
+        return self.description["room"] - len(self.held)
 
 
 class RayPool:

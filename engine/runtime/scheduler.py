@@ -1,20 +1,23 @@
 """Answer searches' requests, and interleave several searches so that the device always has work queued.
 
-There are no threads. A task is a generator that yields what it waits for, or None to give way during long host work.
+A task is a generator that yields what it waits for, or None to give way during long host work. All tasks run on the
+caller's thread; only a CPU's batches run on others.
 """
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from structattack.engine.attacks.requests import Ask, Confirm, Encode, Search, Tag
-from structattack.engine.victims.protocol import Launch, Reply, Splices, Victim, ranges
+from structattack.engine.runtime.lanes import Lanes
+from structattack.engine.victims.protocol import Divisible, Launch, Reply, Splices, Victim, ranges
 from structattack.engine.victims.screen import ScreenFailure
 
 T = TypeVar("T")
-Task = Generator[Launch | None, None, T]
+Task = Generator[Launch | Divisible | None, list[Future[None]] | None, T]
 
 
 class ModelFailure(Exception):
@@ -31,35 +34,51 @@ def _in_model() -> Iterator[None]:
         raise ModelFailure(f"{type(error).__name__}: {error}") from error
 
 
-class Scheduler(Generic[T]):
-    def __init__(self) -> None:
-        self._waits: dict[Task[T], tuple[int, Launch] | None] = {}  # oldest task first
-        self._launches = 0
+class _Wait(NamedTuple):
+    number: int  # in the order of launching
+    ready: Callable[[], bool]
+    parts: list[Future[None]] | None  # in the lanes
 
-    def __len__(self) -> int:
-        return len(self._waits)
+
+class Scheduler(Generic[T]):
+    def __init__(self, lanes: int) -> None:
+        self._waits: dict[Task[T], _Wait | None] = {}  # oldest task first
+        self._launches = 0
+        self._lanes = Lanes(lanes)
 
     def add(self, task: Task[T]) -> None:
         self._waits[task] = None
 
     def finish_one(self) -> T:
-        """Run until some task returns. The others keep their place, and their work stays queued on the device."""
-        while True:
-            task = self._pick()
-            try:
-                launch = next(task)
-            except StopIteration as stop:
-                del self._waits[task]
-                return stop.value
-            self._launches += 1
-            self._waits[task] = (self._launches, launch) if launch else None
+        """Run until some task returns. The others keep their place, and their work stays queued."""
+        with self._lanes:
+            while True:
+                task = self._pick()
+                wait = self._waits[task]
+                try:
+                    work = task.send(wait and wait.parts)
+                except StopIteration as stop:
+                    del self._waits[task]
+                    return stop.value
+                self._waits[task] = work and self._begin(work)
+
+    def _begin(self, work: Launch | Divisible) -> _Wait:
+        self._launches += 1
+        if isinstance(work, Launch):
+            return _Wait(self._launches, work.ready, None)
+        parts = self._lanes.queue(work.parts(-(-self._lanes.count // len(self._waits))))
+        return _Wait(self._launches, lambda: all(part.done() for part in parts), parts)
 
     def _pick(self) -> Task[T]:
         """A task whose answer has come, as it will queue more; else one with host work; else the next in line."""
-        waiting = sorted(((wait, task) for task, wait in self._waits.items() if wait), key=lambda pair: pair[0][0])
-        if waiting and (waiting[0][0][1].ready() or len(waiting) == len(self._waits)):
-            return waiting[0][1]
-        return next(task for task, wait in self._waits.items() if not wait)
+        waiting = sorted(((wait, task) for task, wait in self._waits.items() if wait), key=lambda pair: pair[0].number)
+        busy = len(waiting) == len(self._waits)
+        if busy and waiting[0][0].parts:  # lanes finish in any order
+            self._lanes.wait(lambda: any(wait.ready() for wait, _ in waiting))
+        for wait, task in waiting:
+            if wait.ready():
+                return task
+        return waiting[0][1] if busy else next(task for task, wait in self._waits.items() if not wait)
 
 
 def serve(search: Search[T], models: Mapping[str, Any]) -> Task[T]:
@@ -90,7 +109,8 @@ def serve(search: Search[T], models: Mapping[str, Any]) -> Task[T]:
 def _run(victim: Victim, splices: Splices, exact: bool) -> Task[Reply]:
     with _in_model():
         launch = victim.launch(splices, exact)
-        yield launch
+        for part in (yield launch) or ():
+            part.result()
         return launch.collect()
 
 

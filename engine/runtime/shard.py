@@ -22,6 +22,7 @@ from structattack.engine.attacks.structure import StructureAttack
 from structattack.engine.data.sentence import Invalid, Sentence
 from structattack.engine.errors import UserError, VictimDown
 from structattack.engine.runtime.bundle import Bundle, split
+from structattack.engine.runtime.lanes import most_lanes
 from structattack.engine.runtime.scheduler import ModelFailure, Scheduler, Task, serve
 from structattack.engine.runtime.tally import tally
 from structattack.engine.victims.sample import BUILT_IN
@@ -80,14 +81,17 @@ class Worker:
             attack.prepare(models, sample)
         # On a CPU, more rows of a dear attack would only be found to take too long.
         self._most_rows = _FEW if getattr(attack, "dear", False) and self.victim.depth == 1 else math.inf
-        self._scheduler: Scheduler[Shard] = Scheduler()
+        lanes = most_lanes() if self.victim.divisible else 1
+        self._scheduler: Scheduler[Shard] = Scheduler(lanes)
+        # Other models compute on every core, so the lanes must be idle when they do.
+        self.room = max(self.victim.depth, lanes if len(models) == 1 else 1)  # how many shards it works on at once
         self._reported, self._rows = Counter(self.victim.tokens), 0
 
     def describe(self) -> dict[str, Any]:
         victim = self.victim
         screen = victim.screen.describe() if victim.screen else {"screen": None}
         entities = {"mask": victim.mask_word, "types": victim.tagset.types.copy()} if "tags" in victim.gives else {}
-        return victim.describe() | screen | entities | {"depth": victim.depth, "rows": self._rows}
+        return victim.describe() | screen | entities | {"depth": victim.depth, "room": self.room, "rows": self._rows}
 
     def exchange(self, bundles: list[Bundle]) -> Shard:
         """Take on more rows, and work until one shard is done. The others' work stays queued on the device."""
@@ -159,9 +163,10 @@ class Worker:
 def _within(seconds: float, task: Task[list[Result]]) -> Task[list[Result] | None]:
     """The task's result, or None if it runs out of time first."""
     deadline = time.monotonic() + seconds
+    answer = None
     try:
         while time.monotonic() < deadline:
-            yield next(task)
+            answer = yield task.send(answer)
     except StopIteration as stop:
         return stop.value
     return None

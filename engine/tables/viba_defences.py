@@ -5,8 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from structattack.engine.api import predict
-from structattack.engine.report.paired import Paired
-from structattack.engine.report.rows import ATTACKED
+from structattack.engine.report.measures import paired_rates
 from structattack.engine.scoring.significance import t_test
 from structattack.engine.scoring.spans import span_f1
 from structattack.engine.tables import viba_paper as paper
@@ -71,12 +70,10 @@ def _name(recipe: Recipe) -> str:
 def _figures(study: Study, recipe: Recipe, attack: Callable[[str], Outcome]) -> Figures:
     outcome = attack(recipe.name)
     row = {"sentences": outcome.size, **_clean(study, recipe.name)} | {key: outcome.summary.get(key) for key in _RATES}
-    both = Paired()
+    found = None
     if recipe.defence != "none":
-        for old, new in zip(attack(Recipe(recipe.encoder, seed=recipe.seed).name).rows, outcome.rows, strict=True):
-            if old["status"] in ATTACKED and new["status"] in ATTACKED:
-                both.add(old["status"] == "success", 1, new["status"] == "success", 1)
-    found = both.difference()
+        undefended = attack(Recipe(recipe.encoder, seed=recipe.seed).name)
+        found = paired_rates(zip(undefended.rows, outcome.rows, strict=True))
     return row | dict(zip(_SHARED, (found.sentences, found.old, found.new) if found else [None] * 3, strict=True))
 
 

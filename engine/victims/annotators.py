@@ -6,7 +6,6 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -114,7 +113,7 @@ def _opaque(vocabulary: Vocabulary) -> Vocabulary:
 def _neural(victim: NeuralVictim, vocabulary: Vocabulary) -> Annotator:
     def annotate(sentences: list[list[str]]) -> list[Sentence]:
         found, pool = [Sentence(words) for words in sentences], victim.encode(sentences)
-        sizes = pool.pieces(pool.bounds[:-1], np.diff(pool.bounds))
+        sizes = pool.sizes
         fitting = [sentence for sentence, size in zip(found, sizes, strict=True) if size <= pool.limit]
         if fitting:
             best, labels = victim.logits([sentence.tokens for sentence in fitting], victim.exact).max(1)

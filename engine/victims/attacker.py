@@ -64,7 +64,7 @@ def load_weights(generator: Generator, folder: str | Path) -> None:
 
 class Attacker:
     gives = frozenset({"rewrites"})
-    screen, depth = None, 1
+    screen, depth, divisible = None, 1, False
 
     def __init__(self, generator: Generator) -> None:
         self.generator = generator.eval()

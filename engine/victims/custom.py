@@ -50,7 +50,7 @@ def plain_tagger(tagger: Tagger, options: VictimOptions) -> Plain:
 
 class CallableVictim:
     gives = frozenset({"tags"})
-    appetite, depth, tie = 64, 1, 0.0
+    appetite, depth, divisible, tie = 64, 1, False, 0.0
 
     def __init__(self, tagger: Tagger, options: VictimOptions) -> None:
         self.tagset = TagSet(["O"])

@@ -42,16 +42,20 @@ _NAMES = {
 }
 
 
+def is_stock(model: Any) -> bool:
+    """A subclass, an adapter or a hook may compute anything."""
+    return all(
+        type(module).__module__.startswith(("transformers.", "torch.nn."))
+        and not (module._forward_hooks or module._forward_pre_hooks)
+        for module in model.modules()
+    )
+
+
 def is_known(model: Any) -> bool:
-    """Only the stock classes with stock layers: a subclass, an adapter or a hook may compute anything."""
     config = model.config
     return (
         type(model).__name__ in _NAMES
-        and all(
-            type(module).__module__.startswith(("transformers.", "torch.nn."))
-            and not (module._forward_hooks or module._forward_pre_hooks)
-            for module in model.modules()
-        )
+        and is_stock(model)
         and getattr(config, "hidden_act", getattr(config, "activation", None)) == "gelu"
         and not getattr(config, "is_decoder", False)
     )

@@ -1,11 +1,9 @@
 """Load the language models that stand beside a victim, among them the two that score what an attack writes."""
 
-from functools import partial
 from itertools import chain
 from typing import Any
 
 import torch
-from torch import Tensor, nn
 
 from structattack.engine.errors import UserError
 from structattack.engine.scoring.fluency import Fluency
@@ -14,58 +12,13 @@ from structattack.engine.victims.checkpoint import load_pretrained, load_tokeniz
 from structattack.engine.victims.load import pick_device, refusing
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
+from structattack.engine.victims.relinked import relink
 from structattack.engine.victims.sample import BUILT_IN
 from structattack.engine.victims.vocabulary import for_split_words
-from structattack.kernels.encoder import Affine
-from structattack.kernels.int8 import RowwiseInt8, Spread
-from structattack.kernels.linear import Dense, PackedDense
-
-
-class FrozenLinear(nn.Module):
-    """A product in `dtype` between fp32 tensors. On a CPU it runs on oneDNN, with the weight laid out once."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
-        super().__init__()
-        affine = Affine(weight.detach().contiguous(), weight.new_zeros(len(weight)) if bias is None else bias.detach())
-        packs = weight.device.type == "cpu" and torch.backends.mkldnn.is_available()
-        self._dense = (PackedDense if packs else Dense)(affine.to(weight.device, dtype), False)
-        self._dtype = dtype
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self._dense(x.to(self._dtype)).float()
-
-
-class Int8Linear(nn.Module):
-    """For rewards, never for a reported figure. Its first inputs calibrate it."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        super().__init__()
-        self._affine = Affine(weight.detach(), weight.new_zeros(len(weight)) if bias is None else bias.detach())
-        self._product: RowwiseInt8 | None = None
-
-    def forward(self, x: Tensor) -> Tensor:
-        rows = x.flatten(0, -2)
-        if self._product is None:
-            (weight, bias), (self._centre, reach) = self._affine, Spread.of(rows)
-            centred = Affine(weight.contiguous(), bias + weight @ self._centre)
-            self._product = RowwiseInt8(centred, Spread(torch.zeros_like(reach), reach))
-            del self._affine
-        return self._product(rows - self._centre).unflatten(0, x.shape[:-1])
 
 
 def speed_up(model: Any, tokenizer: Any, dtype: torch.dtype) -> None:
-    head = model.get_output_embeddings()
-    for parent in list(model.modules()):
-        for name, child in parent.named_children():
-            kind = type(child).__name__
-            if kind == "NewGELUActivation":  # the same function, in one pass
-                setattr(parent, name, nn.GELU("tanh"))
-            elif kind in ("Linear", "Conv1D"):  # GPT-2's Conv1D is a transposed Linear
-                weight = child.weight if kind == "Linear" else child.weight.t()
-                if child is head and dtype != torch.float32:
-                    weight = weight - weight.mean(0)  # no probability changes; GPT-2's logits near -100 would round
-                fast = Int8Linear if dtype == torch.int8 else partial(FrozenLinear, dtype=dtype)
-                setattr(parent, name, fast(weight, child.bias))
+    relink(model, dtype, model.get_output_embeddings())
     if dtype == torch.int8:
         mask = tokenizer.mask_token
         words = [mask if mask and i % 7 == 3 else word for i, word in enumerate(chain.from_iterable(BUILT_IN))]

@@ -69,7 +69,7 @@ class Likelihood:
     def _pieces(self, sentences: list[list[str]]) -> np.ndarray:
         """Of each sentence; 0 for one past the limit."""
         pool = self._victim.encode(sentences)
-        pieces = pool.pieces(pool.bounds[:-1], np.diff(pool.bounds))
+        pieces = pool.sizes
         return pieces * (pieces <= pool.limit)
 
     def _logits(self, sentences: list[list[str]], exact: bool) -> Tensor:

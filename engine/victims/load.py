@@ -125,6 +125,6 @@ def _as_asked(victim: Victim, options: VictimOptions) -> Victim:
     if options.precision in ("int8", "fp16") and (victim.screen is None or victim.screen.name != options.precision):
         raise UserError(
             f"--precision {options.precision} is not possible for {options.victim} here: int8 needs a CPU with VNNI "
-            "and a BERT-like model on --backend torch; fp16 needs a GPU and a model that does not overflow."
+            "and a stock transformers model; fp16 needs a GPU and a model that does not overflow."
         )
     return victim

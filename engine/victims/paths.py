@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from structattack.engine.errors import UserError
 from structattack.engine.victims import families
@@ -15,11 +14,13 @@ from structattack.engine.victims.graph_export import exported
 from structattack.engine.victims.neural import NeuralVictim, Runner
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.precision import true_fp32
+from structattack.engine.victims.quantised import quantise_encoder, quantise_module
+from structattack.engine.victims.relinked import relinked
 from structattack.engine.victims.sample import with_edits
 from structattack.engine.victims.screen import Screen
 from structattack.engine.victims.vocabulary import Forward, Vocabulary
 from structattack.kernels import int8
-from structattack.kernels.encoder import Affine, Encoder, Linear, attend
+from structattack.kernels.encoder import Encoder, attend
 from structattack.kernels.linear import Dense, PackedDense
 
 _TOLERANCE = 2e-3  # between two fp32 forms of one model, in logits; rounding gives about 2e-5
@@ -33,30 +34,32 @@ def from_checkpoint(
     checkpoint: Checkpoint, options: VictimOptions, device: torch.device, sample: Sample
 ) -> NeuralVictim:
     model, vocabulary = checkpoint.model, checkpoint.vocabulary
-    sample = _usable(sample, vocabulary)
+    sample, pad_id = _usable(sample, vocabulary), vocabulary.tokenizer.pad_token_id
+    onednn = device.type == "cpu" and torch.backends.mkldnn.is_available()
 
     def runners() -> Iterator[Runner]:
         if families.is_known(model):
-            onednn = device.type == "cpu" and torch.backends.mkldnn.is_available()
             encoder = _encoder(checkpoint, PackedDense if onednn else Dense, device)
-            yield Runner(f"packed encoder{'' if encoder.attend is attend else ' on Triton'}, fp32", encoder)
-        stock = padded_runner(model.to(device), vocabulary.tokenizer.pad_token_id, "stock module, fp32")
+            yield Runner(f"packed encoder{'' if encoder.attend is attend else ' on Triton'}, fp32", encoder, lanes=True)
+        if onednn and families.is_stock(model):
+            twin = relinked(model, torch.float32)
+            yield replace(padded_runner(twin, pad_id, "stock module on oneDNN, fp32"), lanes=True)
+        stock = padded_runner(model.to(device), pad_id, "stock module, fp32")
         yield from (stock, _alone(stock))
 
     victim = _first_faithful(runners(), checkpoint.forward, vocabulary, options, device, sample)
-    packed = isinstance(victim.exact.logits, Encoder)
     if wants(options, "fp16", device) and victim.exact.most_rows is None:
-        if packed:
+        if isinstance(victim.exact.logits, Encoder):
             half = Runner("fp16", _encoder(checkpoint, Dense, device, torch.float16))
         else:
-            half = padded_runner(copy.deepcopy(model).half(), vocabulary.tokenizer.pad_token_id, "fp16")
+            half = padded_runner(copy.deepcopy(model).half(), pad_id, "fp16")
         _add_screen(victim, half, _fp16_screen, sample)
-    elif wants(options, "int8", device) and packed and int8.is_supported():
-        # Ranges come from one half of the sample and the band from the other, so that the band sees any clipping.
-        _add_screen(victim, _quantised(checkpoint, victim, sample[::2]), _int8_screen, sample[1::2])
+    elif wants(options, "int8", device) and victim.exact.lanes:
+        _add_int8(victim, checkpoint, sample)
     return victim
 
 
+@true_fp32()
 def from_export(
     checkpoint: Checkpoint, fingerprint: str, options: VictimOptions, device: torch.device, sample: Sample
 ) -> NeuralVictim:
@@ -67,6 +70,8 @@ def from_export(
     if wants(options, "fp16", device) and victim.exact is runner:
         half = Graph(exported(checkpoint, fingerprint, torch.float16), device, pad_id).runner("fp16")
         _add_screen(victim, half, _fp16_screen, sample)
+    elif wants(options, "int8", device) and victim.exact is runner and families.is_stock(checkpoint.model):
+        _add_int8(victim, checkpoint, sample)
     return victim
 
 
@@ -130,7 +135,12 @@ def _first_faithful(
     truth, gap = torch.cat([stock[i] for i in finite]), 0.0
     for runner in runners:
         victim = NeuralVictim(vocabulary, runner, device, options.batch_tokens)
-        gap = float((victim.logits([checked[i] for i in finite], runner) - truth).abs().max())
+        try:
+            gap = float((victim.logits([checked[i] for i in finite], runner) - truth).abs().max())
+        except AttributeError:
+            if not runner.lanes:
+                raise
+            continue  # the model reads the weights of a layer that was relinked
         if gap <= _TOLERANCE:
             victim.tie = max(victim.tie, 4 * gap)
             return victim
@@ -140,33 +150,24 @@ def _first_faithful(
     )
 
 
-def _quantised(checkpoint: Checkpoint, victim: NeuralVictim, sample: Sample) -> Runner:
-    """Watch the fp32 encoder's inputs to each linear layer, then build the int8 one."""
-    exact = victim.exact.logits
-    assert isinstance(exact, Encoder)
-    spreads: list[int8.Spread] = []
+def _add_int8(victim: NeuralVictim, checkpoint: Checkpoint, sample: Sample) -> None:
+    """Ranges come from one half of the sample and the band from the other, so that the band sees any clipping."""
+    if not int8.is_supported():
+        return
 
-    def watched(linear: Linear) -> Linear:
-        def run(x: Tensor) -> Tensor:
-            spreads.append(int8.Spread.of(x[x.isfinite().all(1)]))
-            return linear(x)
+    def calibrate(runner: Runner) -> None:
+        budget, victim.batch_tokens = victim.batch_tokens, 1 << 30
+        victim.logits(sample[::2], runner)
+        victim.batch_tokens = budget
 
-        return run
-
-    layers = [
-        replace(it, qkv=watched(it.qkv), merge=watched(it.merge), up=watched(it.up), down=watched(it.down))
-        for it in exact.layers
-    ]
-    budget, victim.batch_tokens = victim.batch_tokens, 1 << 30  # one batch, so one spread a layer
-    victim.logits(sample, Runner("calibration", replace(exact, layers=layers)))
-    victim.batch_tokens = budget
-    pending = iter(zip(("qkv", "merge", "up", "down") * len(layers), spreads, strict=True))
-
-    def linear(affine: Affine, gelu: bool) -> Linear:
-        role, spread = next(pending)
-        return int8.FixedInt8(affine, gelu, spread) if role in ("qkv", "up") else int8.RowwiseInt8(affine, spread)
-
-    return Runner("int8", _encoder(checkpoint, linear, victim.device))
+    model, exact = checkpoint.model, victim.exact.logits
+    if isinstance(exact, Encoder):
+        fast = quantise_encoder(model, exact, calibrate)
+    elif families.is_known(model):
+        fast = quantise_encoder(model, _encoder(checkpoint, Dense, victim.device), calibrate)
+    else:
+        fast = quantise_module(model, checkpoint.vocabulary.tokenizer.pad_token_id, calibrate)
+    _add_screen(victim, fast, _int8_screen, sample[1::2])
 
 
 def _int8_screen(typical: float, worst: float) -> Screen:

@@ -44,6 +44,11 @@ class Pool:
         """Where the mask words start."""
         return int(self.bounds[-1])
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many pieces each sentence has."""
+        return np.diff(self.first[self.bounds])
+
     def pieces(self, starts: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
         return self.first[starts + counts] - self.first[starts]
 
@@ -120,6 +125,13 @@ class Launch(NamedTuple):
     collect: Callable[[], Reply]  # waits
 
 
+class Divisible(NamedTuple):
+    """Work for a CPU that has not begun."""
+
+    parts: Callable[[int], list[Callable[[], None]]]  # at least that many where it pays; they may run at once
+    collect: Callable[[], Reply]  # after all of them
+
+
 class Victim(Protocol):
     gives: frozenset[str]  # the kinds of request that it answers
     tagset: TagSet
@@ -128,11 +140,12 @@ class Victim(Protocol):
     tie: float  # TIE, or more for a model whose rounding was seen to be coarser
     appetite: int  # the fewest pieces that are worth a call
     depth: int  # how many shards to interleave to keep the device busy
+    divisible: bool  # whether its launches are
     tokens: dict[str, int]  # how many it has run, by precision
 
     def encode(self, sentences: list[list[str]]) -> Pool: ...
 
-    def launch(self, splices: Splices, exact: bool) -> Launch: ...
+    def launch(self, splices: Splices, exact: bool) -> Launch | Divisible: ...
 
     def describe(self) -> dict[str, Any]: ...
 

@@ -107,6 +107,7 @@ def test_fail_above_gates_a_run_and_a_finished_one(call, tmp_path):
     assert gate(0, "--out", "run").exit_code == 1
     rate = json.loads((tmp_path / "run" / "summary.json").read_text())["asr"]
     assert [gate(most, "--out", "run").exit_code for most in (rate, rate - 0.001, 25, "nan")] == [0, 1, 2, 2]
+    assert gate(1, "--limit", "5").exit_code == 2
     cut_short = gate(rate, "--budget", "2")
     assert (cut_short.exit_code, "ran out of budget" in cut_short.stdout) == (1, True)
 

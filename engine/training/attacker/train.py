@@ -78,6 +78,7 @@ def train_attacker(
     shared |= {name: getattr(recipe, name) for name in ("seed", "pretrain_steps", "max_words", "hidden", "layers")}
     identity = asdict(recipe) | shared | {"reading": asdict(reading), "fluency_model": None, "meaning_model": None}
     identity |= {role: other.fingerprint for role, other in locations.items()}
+    identity |= {f"{role}_name": other.name for role, other in locations.items() if other.kind == "object"}
     if holds_finished(Path(out)) and not options.overwrite:
         with open_folder(Path(out), identity) as folder:
             return Progress.from_json(folder.record["progress"])

@@ -10,8 +10,9 @@ from typer.testing import CliRunner
 
 from structattack.cli.main import app
 from structattack.engine import read_results
-from structattack.engine.report.compare import compare, paired_rates
+from structattack.engine.report.compare import compare
 from structattack.engine.report.gate import rate_failure
+from structattack.engine.report.measures import paired_rates
 from structattack.engine.report.options import CompareOptions
 from structattack.engine.report.rows import ATTACKED
 from structattack.engine.runtime.folder import read_summary
@@ -64,7 +65,7 @@ def test_the_figures_are_those_of_the_rows(ner):
     pairs = list(zip(read_results(old), read_results(new), strict=True))
     both = [(a, b) for a, b in pairs if a["status"] in ATTACKED and b["status"] in ATTACKED]
     rate = found.figures["success_rate"]
-    assert rate == paired_rates(old, new)
+    assert rate == paired_rates(pairs)
     assert [rate.old, rate.new] == [sum(pair[i]["status"] == "success" for pair in both) / len(both) for i in (0, 1)]
     broken = [b["index"] for a, b in both if (a["status"], b["status"]) == ("resisted", "success")]
     assert [row["index"] for row in found.newly_broken] == broken

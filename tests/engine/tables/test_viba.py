@@ -7,7 +7,8 @@ from typer.testing import CliRunner
 from structattack.cli.main import app
 from structattack.engine import UserError, predict, read_results
 from structattack.engine.data.schemes import spans
-from structattack.engine.report.compare import paired_rates
+from structattack.engine.report.measures import paired_rates
+from structattack.engine.report.rows import paired_rows
 from structattack.engine.scoring.spans import span_f1
 from structattack.engine.tables.options import TablesOptions, VibaOptions
 from structattack.engine.tables.viba import viba_tables
@@ -61,7 +62,8 @@ def test_defences_are_trained_once_and_paired_with_the_undefended_model(files, t
     (model,) = tmp_path.glob("out/toy/models/*-none-seed0")
     whole = span_f1([row["tags"] for row in TEST], predict(TEST, model))
     assert (none["f1"], none["recall"]) == (whole["f1"], whole["recall"])
-    both = paired_rates(*(next(tmp_path.glob(f"out/toy/runs/*-{it}-seed0/viba")) for it in ("none", "reattack")))
+    runs = [next(tmp_path.glob(f"out/toy/runs/*-{it}-seed0/viba")) for it in ("none", "reattack")]
+    both = paired_rates(paired_rows(*runs))
     assert (ours["shared"], ours["shared_undefended"], ours["shared_asr"]) == (both.sentences, both.old, both.new)
     assert len(tables["ours"].rows) == 6
     assert tables["ours"].rows[1]["asr"][0] == ours["asr"]

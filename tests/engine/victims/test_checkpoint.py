@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from structattack.engine import AttackOptions, UserError, VictimOptions, attack, load, predict
 from structattack.engine.victims.load import load_plain
 from structattack.engine.victims.locate import locate
+from structattack.kernels import int8
 from tests.support import reference
 from tests.support.sentences import LABELS, WORDS, make_words
 from tests.support.tiny import FAMILIES
@@ -218,8 +219,27 @@ def test_a_model_that_ignores_its_attention_mask_runs_alone(tiny):
 
 
 def test_a_precision_that_cannot_be_had_is_refused(tiny):
-    with pytest.raises(UserError, match="--precision int8"):
-        load(VictimOptions(tiny("deberta"), precision="int8"))
+    with pytest.raises(UserError, match="--precision fp16"):
+        load(VictimOptions(tiny("bert"), precision="fp16", device="cpu"))
+
+
+def test_a_model_of_another_family_runs_on_our_linear_layers(tiny):
+    victim, sentences = load(tiny("deberta")), make_words(100)
+    assert victim.describe()["path"] == "stock module on oneDNN, fp32"
+    reference.check(attack(sentences, victim), *reference.stock_tagger(tiny("deberta")), AttackOptions())
+    assert (victim.tokens["screen"] > 0) == int8.is_supported()
+
+
+def test_a_model_that_reads_its_layers_weights_runs_as_it_is(tiny):
+    model = hf.AutoModelForTokenClassification.from_pretrained(tiny("deberta"))
+    forward = type(model.deberta.encoder.layer[0].output).forward
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            type(model.deberta.encoder.layer[0].output),
+            "forward",
+            lambda self, x, residual: forward(self, x.to(self.dense.weight.dtype), residual),
+        )
+        assert load(model).describe()["path"] == "stock module, fp32"
 
 
 @pytest.mark.parametrize("family", ["bert", "deberta"])

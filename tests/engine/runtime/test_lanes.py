@@ -1,0 +1,82 @@
+import dataclasses
+import threading
+
+import pytest
+import torch
+
+from structattack.engine import AttackOptions, VictimOptions, attack, load
+from structattack.engine.runtime.lanes import Lanes
+from tests.support.sentences import make_words
+
+SENTENCES = make_words(150)
+
+
+@pytest.fixture
+def threads(request):
+    before = torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(before))
+    return torch.set_num_threads
+
+
+def watched(victim, watch):
+    logits = victim.exact.logits
+    victim.exact = dataclasses.replace(victim.exact, logits=lambda batch: (watch(batch), logits(batch))[1])
+    return victim
+
+
+@pytest.mark.parametrize("per_sentence", [1, "all"])
+@pytest.mark.parametrize("count", [2, 3])
+def test_lanes_change_no_result(tiny, threads, count, per_sentence):
+    options, seen = AttackOptions(per_sentence=per_sentence), set()
+    threads(1)
+    truth = list(attack(SENTENCES[:60], tiny("bert"), options))
+    threads(count)
+    victim = watched(load(tiny("bert")), lambda _: seen.add((threading.current_thread().name, torch.get_num_threads())))
+    assert list(attack(SENTENCES[:60], victim, options)) == truth
+    assert seen == {("lane", 1)}
+
+
+def test_no_lane_runs_beside_the_callers_code_and_its_settings_hold(tiny, threads, request):
+    threads(2)
+    modes, backend = set(), torch.backends.mkldnn.matmul
+    request.addfinalizer(lambda: setattr(backend, "fp32_precision", "none"))
+    victim = watched(load(VictimOptions(tiny("bert"), precision="fp32")), lambda _: modes.add(backend.fp32_precision))
+    backend.fp32_precision = "bf16"
+    for _ in attack(SENTENCES, victim):
+        assert "lane" not in [thread.name for thread in threading.enumerate()]
+        assert (backend.fp32_precision, torch.get_num_threads()) == ("bf16", 2)
+    assert modes == {"ieee"}
+    later = threading.Thread(target=lambda: modes.add(torch.get_num_threads()))
+    later.start()
+    later.join()
+    assert modes == {"ieee", 2}
+
+
+def test_a_row_that_raises_in_a_lane_spoils_no_other(tiny, threads):
+    threads(2)
+    victim = load(VictimOptions(tiny("bert"), precision="fp32"))
+    sentences = [*SENTENCES[:20], ["a"] * 100, *SENTENCES[20:40]]
+    truth = list(attack(sentences, victim))
+
+    def refuse(batch):
+        if batch.lengths[-1] > 100:
+            raise RuntimeError("too long for me")
+
+    results = list(attack(sentences, watched(victim, refuse)))
+    assert "too long for me" in results.pop(20)["reason"]
+    assert results == truth[:20] + truth[21:]
+
+
+def test_jobs_not_begun_wait_for_the_next_block():
+    lanes, begun = Lanes(1), threading.Event()
+
+    def hold():
+        begun.set()
+        lanes.wait(lambda: lanes._running is None)
+
+    with lanes:
+        first, second = lanes.queue([hold, lambda: None])
+        begun.wait()
+    assert (first.done(), second.done()) == (True, False)
+    with lanes:
+        lanes.wait(second.done)
