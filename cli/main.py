@@ -1,5 +1,6 @@
 """The entry points."""
 
+import gc
 from collections.abc import Callable
 
 import typer
@@ -27,12 +28,21 @@ def app() -> typer.Typer:
     return _app(batch, verify, export, predict, train, train_attacker, probe, report, compare, tables, bench)
 
 
+def _run(commands: typer.Typer) -> None:
+    # Importing torch and transformers makes a million lasting objects, which the collector would search many times.
+    gc.set_threshold(200_000)
+    try:
+        commands()
+    finally:
+        gc.freeze()
+
+
 def main() -> None:
-    app()()
+    _run(app())
 
 
 def batch_main() -> None:
-    _app(batch)()
+    _run(_app(batch))
 
 
 if __name__ == "__main__":
