@@ -5,12 +5,23 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import orjson
 from filelock import FileLock, Timeout
 
 from structattack.engine.errors import UserError
 
 _LOCK, _PARTIAL = ".lock", ".partial"
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return orjson.loads(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
+    except orjson.JSONDecodeError as error:
+        raise UserError(f"{path}:{error.lineno}: {error.msg}") from None
 
 
 def write_durably(path: Path, content: bytes, held: Path) -> None:

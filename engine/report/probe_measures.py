@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from statistics import fmean, stdev
 from typing import Any
@@ -12,7 +13,9 @@ from torch import Tensor
 from structattack.engine.data.schemes import spans, split_label
 from structattack.engine.errors import UserError
 from structattack.engine.victims.checkpoint import Checkpoint
+from structattack.engine.victims.families import is_known
 from structattack.engine.victims.precision import true_fp32
+from structattack.engine.victims.relinked import relinked
 
 Words = tuple[str, ...]
 Row = dict[str, Any]
@@ -25,6 +28,8 @@ _SIMILARITIES = ("inserted", "others")
 
 def measure(checkpoint: Checkpoint, rows: Iterable[Row]) -> dict[str, Any]:
     """From the result rows of ViBA against this model."""
+    if checkpoint.model.device.type == "cpu" and is_known(checkpoint.model):
+        checkpoint = replace(checkpoint, model=relinked(checkpoint.model, torch.float32))
     found: dict[str, list[float]] = defaultdict(list)
     total = unusable = 0
     rows = iter(rows)

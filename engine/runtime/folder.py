@@ -14,7 +14,7 @@ from typing import Any
 import orjson
 
 from structattack.engine.attacks.options import AttackOptions
-from structattack.engine.data.durable import hold, write_durably
+from structattack.engine.data.durable import hold, read_json, write_durably
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.errors import UserError
 from structattack.engine.option import flag
@@ -29,7 +29,7 @@ def read_manifest(run: str | Path) -> dict[str, Any]:
     path = Path(run) / MANIFEST
     if not path.is_file():
         raise UserError(f"{run} is not a run folder: it has no {MANIFEST}.")
-    manifest = _read_json(path)
+    manifest = read_json(path)
     if manifest.get("format") != FORMAT:
         raise UserError(f"{path} has format {manifest.get('format')}; this structattack reads format {FORMAT}.")
     return manifest
@@ -38,7 +38,7 @@ def read_manifest(run: str | Path) -> dict[str, Any]:
 def read_summary(run: str | Path) -> dict[str, Any] | None:
     """None until the first shard is committed."""
     path = Path(run) / SUMMARY
-    return _read_json(path) if path.is_file() else None
+    return read_json(path) if path.is_file() else None
 
 
 def read_results(run: str | Path) -> Iterator[dict[str, Any]]:
@@ -69,13 +69,6 @@ def _required_summary(run: Path) -> dict[str, Any]:
     if summary is None:
         raise UserError(f"{run} has no {SUMMARY}: no row of it is finished, or the file was removed.")
     return summary
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return orjson.loads(path.read_bytes())
-    except orjson.JSONDecodeError as error:
-        raise UserError(f"{path}:{error.lineno}: {error.msg}") from None
 
 
 def _committed(run: Path) -> list[Path]:

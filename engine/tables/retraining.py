@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from structattack.engine.attacks.structure import answers, matches
+from structattack.engine.data.durable import read_json
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.sentence import Sentence
 from structattack.engine.data.treebank import tree_fault
@@ -18,7 +19,6 @@ from structattack.engine.scoring.significance import RESAMPLES, bootstrap_sign_t
 from structattack.engine.scoring.spans import share
 from structattack.engine.tables import structured_paper as paper
 from structattack.engine.tables.corpora import write_sentences
-from structattack.engine.tables.steps import read_json
 from structattack.engine.tables.structured_study import Study, outputs
 from structattack.engine.tables.table import Figures, Table
 from structattack.engine.training.corpus import Corpus, read_corpus

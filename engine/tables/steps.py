@@ -15,6 +15,7 @@ import orjson
 from filelock import FileLock, Timeout
 
 from structattack.engine.attacks.options import AttackOptions
+from structattack.engine.data.durable import read_json
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.output import new_file
 from structattack.engine.errors import UserError
@@ -180,10 +181,3 @@ def digest(value: Any) -> str:
 def write_json(path: Path, value: Any) -> None:
     with new_file(path, overwrite=True) as file:
         file.write(orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return orjson.loads(path.read_bytes())
-    except (OSError, orjson.JSONDecodeError) as error:
-        raise UserError(f"{path} cannot be read: {error}") from None

@@ -9,7 +9,7 @@ from structattack.engine.tables.retraining import read_unseen, training
 from structattack.engine.tables.steps import Say, Splits, Steps
 from structattack.engine.tables.structured_attacks import ensembles, main, swapped
 from structattack.engine.tables.structured_study import Study
-from structattack.engine.tables.table import Table, chosen, publish
+from structattack.engine.tables.table import Table, chosen, claim, publish
 
 _TABLES = {"main": main, "humans": humans, "training": training, "swapped": swapped, "ensembles": ensembles}
 
@@ -29,5 +29,6 @@ def structured_tables(
     names, steps = chosen(_TABLES, options.only), Steps(Path(out, structured.task), options, say)
     if structured.unseen:
         read_unseen(structured.unseen)  # refused now, not after hours of other tables
+    claim(Path(out), say)
     study = Study(steps, Splits(str(train), str(dev), str(test), read or ReadOptions()), structured)
     return publish(steps.root, _TABLES, names, study, say)

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+from structattack.engine.data.durable import read_json
 from structattack.engine.runtime.folder import read_manifest
 from structattack.engine.scoring.spans import share
 from structattack.engine.tables import structured_paper as paper
 from structattack.engine.tables.columns import AGAINST
-from structattack.engine.tables.steps import Outcome, digest, read_json
+from structattack.engine.tables.steps import Outcome, digest
 from structattack.engine.tables.structured_study import STANDARD, SWAPPED, Ensemble, Study, outputs
 from structattack.engine.tables.table import Figures, Table
 from structattack.engine.training.folder import RECORD

@@ -6,11 +6,12 @@ from typing import Any
 
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.attacks.structure import answers, output_of
+from structattack.engine.data.durable import read_json
 from structattack.engine.errors import UserError
 from structattack.engine.models.checkpoint import DESCRIPTION
 from structattack.engine.tables.corpora import Corpora
 from structattack.engine.tables.options import StructuredOptions
-from structattack.engine.tables.steps import Outcome, Splits, Steps, read_json
+from structattack.engine.tables.steps import Outcome, Splits, Steps
 from structattack.engine.training.attacker.options import AttackerOptions
 from structattack.engine.training.attacker.train import train_attacker
 from structattack.engine.victims.annotators import Annotator, load_annotator

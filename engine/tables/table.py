@@ -7,14 +7,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from structattack.engine.data.durable import read_json
 from structattack.engine.data.output import new_file
 from structattack.engine.errors import UserError
 from structattack.engine.tables.columns import COLUMNS
-from structattack.engine.tables.steps import Say, exclusive, read_json, write_json
+from structattack.engine.tables.steps import Say, exclusive, write_json
 
 Figures = dict[str, Any]  # `name`, and keys of COLUMNS. Shares run from 0 to 1, and a list has one figure a seed.
 
 MARKDOWN, JSON = "tables.md", "tables.json"
+FORMAT, _VERSION = 1, "format.json"
 _MARKUP = re.compile(r"[\\|*<\[`]")
 
 
@@ -72,6 +74,15 @@ def chosen(builders: Mapping[str, Any], only: list[str] | None) -> list[str]:
         if name not in builders:
             raise UserError(f"--only {name}: the tables are {', '.join(builders)}.")
     return [name for name in builders if not only or name in only]
+
+
+def claim(out: Path, say: Say) -> None:
+    """Mark a tables folder with its version, or refuse one of another."""
+    with exclusive(out, _VERSION, say):
+        if not (out / _VERSION).exists():
+            write_json(out / _VERSION, {"format": FORMAT})
+        if (found := read_json(out / _VERSION).get("format")) != FORMAT:
+            raise UserError(f"{out / _VERSION} has format {found}; this structattack reads format {FORMAT}.")
 
 
 def publish(

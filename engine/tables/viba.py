@@ -6,7 +6,7 @@ from structattack.engine.data.options import ReadOptions
 from structattack.engine.errors import UserError
 from structattack.engine.tables.options import TablesOptions, VibaOptions
 from structattack.engine.tables.steps import Say, Splits, Steps
-from structattack.engine.tables.table import Table, chosen, publish
+from structattack.engine.tables.table import Table, chosen, claim, publish
 from structattack.engine.tables.viba_attacks import baselines, data, easr, probe, success
 from structattack.engine.tables.viba_defences import defences, ours
 from structattack.engine.tables.viba_study import Study, label
@@ -34,6 +34,7 @@ def viba_tables(
             raise UserError(f"The table {name} needs --victim or --encoder. Or choose others with --only.")
         if name in _ON_DEFENCES and not (viba.defence_encoder or viba.encoder):
             raise UserError(f"The table {name} needs --defence-encoder or --encoder. Or choose others with --only.")
+    claim(Path(out), say)
     steps = Steps(Path(out, label(viba.corpus or str(Path(test).parent)) or "corpus"), options, say)
     study = Study(steps, Splits(str(train), str(dev), str(test), read or ReadOptions()), viba)
     return publish(steps.root, _TABLES, names, study, say)

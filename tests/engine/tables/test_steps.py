@@ -1,9 +1,12 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from structattack.engine import UserError
 from structattack.engine.tables.options import TablesOptions
 from structattack.engine.tables.steps import Steps
-from structattack.engine.tables.table import Table, quoted
+from structattack.engine.tables.table import Table, claim, quoted
 
 
 def test_a_second_command_waits_for_a_step_and_takes_its_result(tmp_path):
@@ -19,6 +22,14 @@ def test_a_second_command_waits_for_a_step_and_takes_its_result(tmp_path):
         first = pool.submit(Steps(tmp_path, TablesOptions(), print).saved, "a/step", {}, slowly)
         assert begun.wait(30)
         assert second.saved("a/step", {}, lambda _: "second") == first.result() == "first"
+
+
+def test_a_folder_of_another_format_is_refused(tmp_path):
+    claim(tmp_path, print)
+    claim(tmp_path, print)
+    (tmp_path / "format.json").write_text('{"format": 2}')
+    with pytest.raises(UserError, match="has format 2"):
+        claim(tmp_path, print)
 
 
 def test_markdown_shows_spread_over_seeds_and_leaves_out_empty_columns():
