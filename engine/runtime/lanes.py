@@ -7,11 +7,9 @@ program takes one away. torch lets go of the interpreter while it computes, so t
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import ExitStack
-from typing import Self
+from dataclasses import dataclass
 
-Job = Callable[[], None]
 _MOST = 4  # the interpreter's share of a batch cannot run side by side
 
 
@@ -21,74 +19,74 @@ def most_lanes() -> int:
     return min(torch.get_num_threads(), _MOST)
 
 
+@dataclass
+class Job:
+    """Not a `Future`, whose lock a Ctrl-C can leave held."""
+
+    run: Callable[[], None]
+    done: bool = False
+    error: BaseException | None = None
+
+
 class Lanes:
-    """Threads live only in a `with` block, so none runs beside the caller's code. Jobs not begun wait for the next."""
+    """They run from `queue` to `stop`, so that none runs beside the caller's code. Jobs not begun keep their place."""
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._jobs: deque[tuple[Job, Future[None]]] = deque()
-        self._changed = threading.Condition()
+        self._jobs: deque[Job] = deque()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._running: ExitStack | None = None
 
-    def __enter__(self) -> Self:
-        if self._jobs:
+    def queue(self, parts: Sequence[Callable[[], None]] = ()) -> list[Job]:
+        jobs = list(map(Job, parts))
+        with self._lock:
+            self._jobs += jobs
+            self._changed.notify_all()
+        if self._jobs and self._running is None:
             self._start()
-        return self
+        return jobs
 
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
+    def wait(self, until: Callable[[], bool]) -> None:
+        with self._lock:
+            self._changed.wait_for(until)
+
+    def stop(self) -> None:
+        with self._lock:
             running, self._running = self._running, None
             self._changed.notify_all()
         if running:
             running.close()
-
-    def queue(self, jobs: Sequence[Job]) -> list[Future[None]]:
-        entries = [(job, Future[None]()) for job in jobs]
-        with self._changed:
-            self._jobs += entries
-            self._changed.notify_all()
-        if self._running is None:
-            self._start()
-        return [future for _, future in entries]
-
-    def wait(self, until: Callable[[], bool]) -> None:
-        with self._changed:
-            self._changed.wait_for(until)
 
     def _start(self) -> None:
         import torch
 
         from structattack.engine.victims.precision import full_products
 
+        def lane(threads: int) -> None:
+            with self._lock:
+                if self._running is running:
+                    torch.get_num_threads()  # a thread's first call resets its count to the process's
+                    torch.set_num_threads(threads)
+            while job := self._next(running):
+                try:
+                    job.run()
+                except BaseException as error:
+                    job.error = error
+                job.done = True
+
         self._running = running = ExitStack()
         running.enter_context(full_products())  # that setting is the process's, so the lanes must not each switch it
-        threads, count = torch.get_num_threads(), self.count
+        threads = torch.get_num_threads()
+        running.callback(torch.set_num_threads, threads)  # a lane's count would pass to the caller's later threads
+        for number in range(self.count):
+            share = max((threads + number) // self.count, 1)
+            thread = threading.Thread(target=lane, args=(share,), name="lane", daemon=True)
+            thread.start()
+            running.callback(thread.join)
 
-        def lane(share: int, begun: threading.Event) -> None:
-            torch.get_num_threads()  # a thread's first call resets its count to the process's
-            torch.set_num_threads(share)
-            begun.set()
-            self._work(running)
-
-        try:
-            for number in range(count):
-                begun = threading.Event()
-                thread = threading.Thread(target=lane, args=(max((threads + number) // count, 1), begun), name="lane")
-                thread.start()
-                running.callback(thread.join)
-                begun.wait()
-        finally:
-            torch.set_num_threads(threads)  # for the caller's later threads
-
-    def _work(self, running: ExitStack) -> None:
-        while True:
-            with self._changed:
-                self._changed.notify_all()
-                self._changed.wait_for(lambda: self._jobs or self._running is not running)
-                if self._running is not running:
-                    return
-                job, future = self._jobs.popleft()
-            try:
-                future.set_result(job())
-            except BaseException as error:
-                future.set_exception(error)
+    def _next(self, running: ExitStack) -> Job | None:
+        with self._lock:
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._jobs or self._running is not running)
+            return self._jobs.popleft() if self._running is running else None

@@ -5,19 +5,18 @@ caller's thread; only a CPU's batches run on others.
 """
 
 from collections.abc import Callable, Generator, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from structattack.engine.attacks.requests import Ask, Confirm, Encode, Search, Tag
-from structattack.engine.runtime.lanes import Lanes
+from structattack.engine.runtime.lanes import Job, Lanes
 from structattack.engine.victims.protocol import Divisible, Launch, Reply, Splices, Victim, ranges
 from structattack.engine.victims.screen import ScreenFailure
 
 T = TypeVar("T")
-Task = Generator[Launch | Divisible | None, list[Future[None]] | None, T]
+Task = Generator[Launch | Divisible | None, list[Job] | None, T]
 
 
 class ModelFailure(Exception):
@@ -37,7 +36,7 @@ def _in_model() -> Iterator[None]:
 class _Wait(NamedTuple):
     number: int  # in the order of launching
     ready: Callable[[], bool]
-    parts: list[Future[None]] | None  # in the lanes
+    parts: list[Job] | None  # in the lanes
 
 
 class Scheduler(Generic[T]):
@@ -51,7 +50,8 @@ class Scheduler(Generic[T]):
 
     def finish_one(self) -> T:
         """Run until some task returns. The others keep their place, and their work stays queued."""
-        with self._lanes:
+        try:
+            self._lanes.queue()
             while True:
                 task = self._pick()
                 wait = self._waits[task]
@@ -61,13 +61,15 @@ class Scheduler(Generic[T]):
                     del self._waits[task]
                     return stop.value
                 self._waits[task] = work and self._begin(work)
+        finally:
+            self._lanes.stop()
 
     def _begin(self, work: Launch | Divisible) -> _Wait:
         self._launches += 1
         if isinstance(work, Launch):
             return _Wait(self._launches, work.ready, None)
         parts = self._lanes.queue(work.parts(-(-self._lanes.count // len(self._waits))))
-        return _Wait(self._launches, lambda: all(part.done() for part in parts), parts)
+        return _Wait(self._launches, lambda: all(part.done for part in parts), parts)
 
     def _pick(self) -> Task[T]:
         """A task whose answer has come, as it will queue more; else one with host work; else the next in line."""
@@ -110,7 +112,8 @@ def _run(victim: Victim, splices: Splices, exact: bool) -> Task[Reply]:
     with _in_model():
         launch = victim.launch(splices, exact)
         for part in (yield launch) or ():
-            part.result()
+            if part.error:
+                raise part.error
         return launch.collect()
 
 

@@ -86,6 +86,7 @@ class Worker:
         # Other models compute on every core, so the lanes must be idle when they do.
         self.room = max(self.victim.depth, lanes if len(models) == 1 else 1)  # how many shards it works on at once
         self._reported, self._rows = Counter(self.victim.tokens), 0
+        self._left, self._away = time.perf_counter(), 0.0
 
     def describe(self) -> dict[str, Any]:
         victim = self.victim
@@ -97,13 +98,21 @@ class Worker:
         """Take on more rows, and work until one shard is done. The others' work stays queued on the device."""
         for bundle in bundles:
             self._scheduler.add(self._shard(bundle))
-        with _rare_collections():
-            return self._scheduler.finish_one()
+        self._away += time.perf_counter() - self._left
+        try:
+            with _rare_collections():
+                return self._scheduler.finish_one()
+        finally:
+            self._left = time.perf_counter()
+
+    def _clock(self) -> float:
+        """It stands still while the caller uses a shard's results, which is no cost of the other shards."""
+        return time.perf_counter() - self._away
 
     def _shard(self, bundle: Bundle) -> Task[Shard]:
-        began = time.perf_counter()
+        began = self._clock()
         seconds = 0 if len(bundle) > self._most_rows else _MOST_SECONDS if len(bundle) > _FEW else math.inf
-        results = yield from _within(seconds, self._results(bundle))
+        results = yield from _within(seconds, self._clock, self._results(bundle))
         if results is None:
             return Shard(bundle.start, len(bundle), abandoned=True, worker=self.describe())
         shard = Shard(bundle.start, len(bundle), size=bundle.size)
@@ -119,7 +128,7 @@ class Worker:
         tokens, self._reported = Counter(self.victim.tokens) - self._reported, Counter(self.victim.tokens)
         shard.counts.update({f"tokens:{precision}": count for precision, count in tokens.items()})
         self._rows += shard.rows
-        shard.seconds, shard.worker = time.perf_counter() - began, self.describe()
+        shard.seconds, shard.worker = self._clock() - began, self.describe()
         return shard
 
     def _results(self, bundle: Bundle) -> Task[list[Result]]:
@@ -160,12 +169,12 @@ class Worker:
                 time.sleep(wait)
 
 
-def _within(seconds: float, task: Task[list[Result]]) -> Task[list[Result] | None]:
+def _within(seconds: float, clock: Callable[[], float], task: Task[list[Result]]) -> Task[list[Result] | None]:
     """The task's result, or None if it runs out of time first."""
-    deadline = time.monotonic() + seconds
+    deadline = clock() + seconds
     answer = None
     try:
-        while time.monotonic() < deadline:
+        while clock() < deadline:
             answer = yield task.send(answer)
     except StopIteration as stop:
         return stop.value

@@ -157,8 +157,10 @@ def _add_int8(victim: NeuralVictim, checkpoint: Checkpoint, sample: Sample) -> N
 
     def calibrate(runner: Runner) -> None:
         budget, victim.batch_tokens = victim.batch_tokens, 1 << 30
-        victim.logits(sample[::2], runner)
-        victim.batch_tokens = budget
+        try:
+            victim.logits(sample[::2], runner)
+        finally:
+            victim.batch_tokens = budget
 
     model, exact = checkpoint.model, victim.exact.logits
     if isinstance(exact, Encoder):
@@ -166,7 +168,10 @@ def _add_int8(victim: NeuralVictim, checkpoint: Checkpoint, sample: Sample) -> N
     elif families.is_known(model):
         fast = quantise_encoder(model, _encoder(checkpoint, Dense, victim.device), calibrate)
     else:
-        fast = quantise_module(model, checkpoint.vocabulary.tokenizer.pad_token_id, calibrate)
+        try:
+            fast = quantise_module(model, checkpoint.vocabulary.tokenizer.pad_token_id, calibrate)
+        except AttributeError:  # the model reads the weights of a layer that was relinked
+            return
     _add_screen(victim, fast, _int8_screen, sample[1::2])
 
 

@@ -1,10 +1,13 @@
 import dataclasses
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from structattack.engine import AttackOptions, VictimOptions, attack, load
+from structattack.engine.runtime import driver, shard
 from structattack.engine.runtime.lanes import Lanes
 from tests.support.sentences import make_words
 
@@ -67,16 +70,30 @@ def test_a_row_that_raises_in_a_lane_spoils_no_other(tiny, threads):
     assert results == truth[:20] + truth[21:]
 
 
-def test_jobs_not_begun_wait_for_the_next_block():
+def test_jobs_not_begun_keep_their_place_over_a_stop():
     lanes, begun = Lanes(1), threading.Event()
 
     def hold():
         begun.set()
         lanes.wait(lambda: lanes._running is None)
 
-    with lanes:
-        first, second = lanes.queue([hold, lambda: None])
-        begun.wait()
-    assert (first.done(), second.done()) == (True, False)
-    with lanes:
-        lanes.wait(second.done)
+    first, second = lanes.queue([hold, lambda: None])
+    begun.wait()
+    lanes.stop()
+    assert (first.done, second.done) == (True, False)
+    lanes.queue()
+    lanes.wait(lambda: second.done)
+    lanes.stop()
+
+
+def test_a_slow_caller_costs_the_other_shards_nothing(tiny, threads, monkeypatch):
+    threads(2)
+    victim, hours = load(VictimOptions(tiny("bert"), precision="fp32")), []
+    truth = list(attack(SENTENCES, victim))
+    seen = []
+    monkeypatch.setattr(shard, "time", SimpleNamespace(perf_counter=lambda: time.perf_counter() + 3600 * len(hours)))
+    monkeypatch.setattr(driver._Sizer, "learn", lambda self, done: seen.append(done))
+    for result in attack(SENTENCES, victim):
+        hours.append(result)
+    assert hours == truth
+    assert not any(done.abandoned or done.seconds > 3600 for done in seen)
