@@ -40,7 +40,7 @@ class TrainOptions:
     freelb_radius: float = option(0.1, "freelb: the length of a step, and the most by which a sentence moves.")
     asa_penalty: float = option(0.3, "asa: what the adversary pays for the share of pairs that it drops.")
     flipout_scale: float = option(0.1, "flipout: the noise, in standard deviations of each layer's weights.")
-    reattack_weight: float = option(3.0, "reattack: the weight of the consistency loss.")
+    reattack_weight: float = option(8.0, "reattack: the weight of the consistency loss.")
     reattack_candidates: int = option(1, "reattack: edits tried for a sentence at each step; the worst is trained on.")
     reattack_after: float = option(0.5, "reattack: the share of the steps to wait; 0 suits a trained tagger.")
     seed: int = option(0, "The seed of the first weights, the batches and dropout.")
