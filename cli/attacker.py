@@ -9,10 +9,18 @@ from structattack.cli.expand import command
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.training.attacker.options import AttackerOptions
 
-_FIGURES = (
-    "error against B {against_b:.1%}, where B and C agree {consensus:.1%}; perplexity {perplexity_ratio:.2f}x, "
-    "BERTScore {bertscore:.3f}, changed {changed_share:.0%}; {samples_per_second:.0f} samples a second"
-)
+_FIGURES = {
+    "against_b": "error against B {:.1%}",
+    "consensus": "where B and C agree {:.1%}",
+    "perplexity_ratio": "perplexity {:.2f}x",
+    "bertscore": "BERTScore {:.3f}",
+    "changed_share": "changed {:.0%}",
+    "samples_per_second": "{:.0f} samples a second",
+}
+
+
+def _figures(scores: dict[str, float]) -> str:
+    return ", ".join(form.format(scores[name]) for name, form in _FIGURES.items() if name in scores)
 
 
 @command
@@ -41,10 +49,10 @@ def train_attacker(
             bar.update(task, completed=progress.step)
             scores = progress.history[-1].scores if progress.history else {}
             if "reward" in scores and scores["steps"] == progress.step:
-                console.say(f"Step {progress.step:,}: {_FIGURES.format(**scores)}")
+                console.say(f"Step {progress.step:,}: {_figures(scores)}")
 
         result = train.train_attacker(data, victim, references, out, options, show, console.say, read)
     if current is None:
         console.say("This training was already finished.")
-    summary = f"{out}: {_FIGURES.format(**result.history[-1].scores)}; took {console.duration(result.seconds)}"
+    summary = f"{out}: {_figures(result.history[-1].scores)}; took {console.duration(result.seconds)}"
     console.out.print(console.printable(summary), soft_wrap=True)

@@ -53,7 +53,7 @@ def check_references(models: Mapping[str, Any], names: Mapping[str, str], sample
         if words >= _ENOUGH_WORDS and (share := sum(map(matches, ours, theirs)) / words) < _LEAST_AGREEMENT:
             raise UserError(
                 f"{name} agrees with the victim on only {share:.0%} of the words of the first sentences. A reference "
-                "must follow the victim's annotation conventions."
+                "must follow the victim's annotation conventions, and both must be fully trained."
             )
 
 

@@ -158,9 +158,10 @@ def _too_unlike(measures: Measures) -> Iterator[str]:
 def _regressions(comparison: Comparison, tolerance: float) -> Iterator[str]:
     for figure, found in comparison.figures.items():
         fewer = figure in ("entities", "recall") and found.new < (1 - _MOST_LOST) * found.old - tolerance
-        if fewer or change(figure, found, tolerance) == "worse":
+        if (worse := change(figure, found, tolerance) == "worse") or fewer:
+            rule = "" if worse else ", by over a tenth, which fails whatever the interval"
             verb = "rose" if found.difference > 0 else "fell"
-            yield f"{comparison.title(figure)} {verb} from {found.old:.1%} to {found.new:.1%}."
+            yield f"{comparison.title(figure)} {verb} from {found.old:.1%} to {found.new:.1%}{rule}."
     lost = [
         f"Recall of {clip(kind)} before attack fell from {recall.old:.1%} to {recall.new:.1%}."
         for kind, figures in comparison.by_type.items()

@@ -74,7 +74,7 @@ def _clean_scores(counts: Counter[str], victim_types: set[str]) -> dict[str, Any
     warning = (
         f"The gold types {_names(foreign)} are not among the victim's ({_names(sorted(known))}), so "
         f"{'there is no clean F1' if disjoint else 'the clean F1 counts them as missed'} and the examples' labels keep "
-        f"the data's own names. Map them with --type-map, such as {foreign[0]}={min(known)} or {foreign[0]}=O."
+        f"the data's own names. Map them with --type-map, as {foreign[0]}=TYPE, or {foreign[0]}=O to drop it."
     )
     return {"clean": None if disjoint else scores, "warnings": [warning]}
 

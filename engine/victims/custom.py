@@ -65,7 +65,7 @@ class CallableVictim:
         self._labels = {"O": 0}
 
     def describe(self) -> dict[str, Any]:
-        return {"device": "the callable's own", "path": "callable, one sentence a call"}
+        return {"device": "its own device", "path": "a function"}
 
     def encode(self, sentences: list[list[str]]) -> Pool:
         words, bounds = pool_words(sentences, self.mask_word)

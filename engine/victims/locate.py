@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from importlib import import_module, metadata
 from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -158,7 +159,8 @@ def _locate_spacy(name: str, directory: str) -> Location:
     try:
         return Location("spacy", name, metadata.version(name))
     except (metadata.PackageNotFoundError, ValueError):
-        raise UserError(f"The spaCy pipeline {name!r} is not installed: python -m spacy download {name}") from None
+        steps = "pip install spacy && " * (find_spec("spacy") is None) + f"python -m spacy download {name}"
+        raise UserError(f"The spaCy pipeline {name!r} is not installed: {steps}") from None
 
 
 def _locate_on_hub(name: str) -> Location:

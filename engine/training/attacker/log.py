@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from structattack.engine.training.attacker.presets import Recipe
 from structattack.engine.training.attacker.rollout import Terms
 
 LOG, PLOT = "log.jsonl", "log.png"
@@ -22,14 +23,14 @@ _PANELS = {
 }
 
 
-def describe(terms: Terms, parts: dict[str, np.ndarray]) -> dict[str, float]:
+def describe(terms: Terms, parts: dict[str, np.ndarray], recipe: Recipe) -> dict[str, float]:
     """The means over the samples that could be measured."""
     known = np.isfinite(np.sum(terms, 0))
     count = max(int(known.sum()), 1)
     total = Terms(*(float(column[known].sum()) for column in terms))
     scored = terms.scored[known] / max(total.scored, 1)
     means = {name: float(part[known].sum()) / count for name, part in parts.items()}
-    return {"reward": sum(means.values()), **means} | {
+    figures = {"reward": sum(means.values()), **means} | {
         "against_b": total.against_b / max(total.words, 1),
         "consensus": total.consensus / max(total.agreed, 1),
         "perplexity_ratio": float(np.exp((terms.loss - terms.source_loss)[known] @ scored)),
@@ -37,6 +38,8 @@ def describe(terms: Terms, parts: dict[str, np.ndarray]) -> dict[str, float]:
         "changed_share": total.edits / max(total.source_words, 1),
         "length_ratio": total.words / max(total.source_words, 1),
     }
+    models = {"perplexity_ratio": recipe.fluency_model, "bertscore": recipe.meaning_model}
+    return {name: figure for name, figure in figures.items() if models.get(name) != "none"}
 
 
 class Log:
@@ -56,7 +59,7 @@ class Log:
 
     def means(self, steps: int) -> dict[str, float]:
         rows = (self._rows or [])[-steps:]
-        return {name: float(np.mean([row[name] for row in rows])) for name in rows[0] if name != "step"}
+        return {name: float(np.mean([row[name] for row in rows])) for name in rows[-1] if name != "step"}
 
     def plot(self, folder: Path) -> None:
         from matplotlib.figure import Figure
@@ -67,7 +70,7 @@ class Log:
         figure.subplots_adjust(0.05, 0.06, 0.98, 0.95, 0.2, 0.35)
         for axes, (title, names) in zip(figure.subplots(3, 3).flat, _PANELS.items(), strict=True):
             for name in names:
-                smooth = np.convolve([row[name] for row in rows], np.ones(window) / window, "valid")
+                smooth = np.convolve([row.get(name, np.nan) for row in rows], np.ones(window) / window, "valid")
                 axes.plot([row["step"] for row in rows[window - 1 :]], smooth, label=name)
             axes.set_title(title)
             if len(names) > 1:

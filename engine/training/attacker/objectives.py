@@ -115,7 +115,7 @@ class Reinforce:
                 "staleness": step - rollout.version,
                 "samples_per_second": samples / (self._clock - began),
             }
-            | describe(rollout.terms, parts)
+            | describe(rollout.terms, parts, self._recipe)
             | {"kl": kl.item(), "entropy": entropy, "importance": importance.mean().item()}
             | dict(zip(("fluency_weight", "meaning_weight", "length_weight"), reward.weights.tolist(), strict=True))
         )
@@ -148,7 +148,7 @@ class Reinforce:
         scores = {"steps": step} | self._log.means(self._recipe.steps // self.rounds)
         if step == self._recipe.steps and isinstance(policy, Editor):
             terms = self._rollouts.calibrate(policy, self._recipe)
-            scores |= describe(terms, self.module.reward.parts(terms))
+            scores |= describe(terms, self.module.reward.parts(terms), self._recipe)
         return scores
 
     def save(self, folder: Path) -> None:
