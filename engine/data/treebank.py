@@ -125,5 +125,5 @@ def find_treebank(table: Table, options: ReadOptions, file: str) -> tuple[Treeba
             return TreebankLayout(gold, key), "gold entities in MISC" + (f" as {key}=" if key else "")
     if options.characters and (_annotated(table.column(HEAD)) or _annotated(table.column(UPOS))):
         raise UserError(f"{file}: {NOT_SPLIT}")
-    trees = "gold trees, " * _annotated(table.column(HEAD))
+    trees = "gold trees, " if _annotated(table.column(HEAD)) else ""
     return TreebankLayout(gold, None), f"{trees}no gold entities (name their MISC key with --tags-field)"
