@@ -31,7 +31,7 @@ def row(source, words, task="ner", **changes):
 def write_run(path, *rows):
     lines = b"".join(orjson.dumps({"index": i, **row}) + b"\n" for i, row in enumerate(rows))
     with open_folder(path) as folder:
-        folder.begin({"data": {}, "options": {"attack": "viba"}})
+        folder.begin({"data": {}, "options": {"attack": "viba", "victim": {"victim": "tiny"}}})
         folder.commit(0, lines, {"rows": len(rows), "bytes": len(lines)})
     return str(path)
 
