@@ -48,7 +48,8 @@ def test_each_family_equals_the_stock_model(tiny, family, options):
     tag, mask = reference.stock_tagger(tiny(family))
     cached = functools.cache(lambda words: tag(list(words)))
     victim = load(VictimOptions(tiny(family), device="cpu"))
-    assert victim.describe()["path"] == ("stock module on oneDNN" if family == "deberta" else "packed encoder") + ", fp32"
+    path = "stock module on oneDNN" if family == "deberta" else "packed encoder"
+    assert victim.describe()["path"] == f"{path}, fp32"
     results = list(attack(make_words(50), victim, options))
     statuses = Counter(result["status"] for result in results)
     assert statuses["success"] >= 5
