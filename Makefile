@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+UV := $(or $(shell command -v uv),.uv/bin/uv)
+INSTALL := $(UV) pip install -q --compile-bytecode --python .venv -c constraints.txt
 
 .PHONY: demo test gpu-check
 
@@ -18,14 +20,22 @@ gpu-check: structattack
 	$(PYTHON) -m pytest -q tests/cuda
 	$(PYTHON) -m structattack.bench.gpu_check "$(DATA)" $(if $(JSON),--json "$(JSON)")
 
-.venv/.installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e .
+# uv finds the Python that .python-version names, or fetches it. The short timeout makes that fail soon when offline.
+.venv/pyvenv.cfg: .python-version | $(UV)
+	@UV_HTTP_CONNECT_TIMEOUT=5 UV_HTTP_RETRIES=0 $(UV) venv -q --clear --python "$$(cat $<)" .venv || { \
+		echo "structattack needs Python $$(cat $<), and none was found or could be fetched. Install it, and try again." >&2; \
+		exit 2; }
+
+.venv/.installed: .venv/pyvenv.cfg pyproject.toml constraints.txt | $(UV)
+	$(INSTALL) -e .
 	touch $@
 
-.venv/.dev: .venv/.installed
-	$(BIN)/pip install -q -c constraints.txt -e ".[dev,spacy]"
+.venv/.dev: .venv/.installed | $(UV)
+	$(INSTALL) -e ".[dev,spacy]"
 	touch $@
+
+.uv/bin/uv:
+	$(PYTHON) -m pip install -q --root-user-action ignore --target .uv uv
 
 # The installed layout, as links: mypy follows it, and it makes a bare checkout importable.
 structattack:

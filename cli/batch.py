@@ -41,7 +41,7 @@ def batch(data: Data, victim: VictimOptions, attack: AttackOptions, options: Run
     return UNUSABLE_ROWS if too_many_unusable(finished.summary) else 0
 
 
-def _observer(bar: "Progress") -> "Observer":
+def _observer(bar: Progress) -> Observer:
     from structattack.cli.console import finite, say
     from structattack.engine.runs import Observer
 

@@ -1,6 +1,8 @@
 """The entry points."""
 
+import atexit
 import gc
+import os
 from collections.abc import Callable
 
 import typer
@@ -31,10 +33,17 @@ def app() -> typer.Typer:
 def _run(commands: typer.Typer) -> None:
     # Importing torch and transformers makes a million lasting objects, which the collector would search many times.
     gc.set_threshold(200_000)
-    try:
-        commands()
-    finally:
-        gc.freeze()
+    atexit.register(_exit_quickly)  # before the libraries' handlers, so it runs after them
+    commands()
+
+
+def _exit_quickly() -> None:
+    """Skip the collector's last pass, which takes over a second.
+
+    Triton's bindings would list what that pass did not free as "nanobind: leaked", so standard error ends here.
+    """
+    gc.freeze()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def main() -> None:

@@ -63,7 +63,7 @@ def compare(
     return 0 if found.passed else FAILED
 
 
-def _show(found: "Comparison", tolerance: float) -> None:
+def _show(found: Comparison, tolerance: float) -> None:
     from structattack.cli.console import out, printable
     from structattack.engine.report.wording import KIND_NAMES, clip
 
@@ -99,7 +99,7 @@ def _show(found: "Comparison", tolerance: float) -> None:
         out.print(f"Passed: the new model is not shown to be worse{margin}.", style="bold green", soft_wrap=True)
 
 
-def _table(rows: list[tuple[str, str, "Difference"]], heading: str = "") -> "Table":
+def _table(rows: list[tuple[str, str, Difference]], heading: str = "") -> Table:
     from rich.table import Column, Table
 
     from structattack.engine.report.compare import change
@@ -116,7 +116,7 @@ def _table(rows: list[tuple[str, str, "Difference"]], heading: str = "") -> "Tab
     return table
 
 
-def _sentence(row: "Row") -> Iterator["Text"]:
+def _sentence(row: Row) -> Iterator[Text]:
     """The new words stand in brackets, after the old ones that they replace."""
     from structattack.engine.report.rows import aligned
     from structattack.engine.report.wording import clip
@@ -129,7 +129,7 @@ def _sentence(row: "Row") -> Iterator["Text"]:
         yield _text(f" {old}") if old == new else _text(f" [{old}→{new}]" if old else f" [{new}]", "bold green")
 
 
-def _text(text: str, style: str = "") -> "Text":
+def _text(text: str, style: str = "") -> Text:
     from rich.text import Text
 
     from structattack.cli.console import printable

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from structattack.engine.training.fit import Evaluation
 
 
-def _scores(evaluation: "Evaluation") -> str:
+def _scores(evaluation: Evaluation) -> str:
     return ", ".join(f"{name} {100 * value:.2f}" for name, value in evaluation.scores.items())
 
 

@@ -7,7 +7,7 @@ number of rounds and address any of the run's models. Yielding None lets other b
 from collections.abc import Generator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -53,8 +53,7 @@ class Ask:
 
 
 Request = Encode | Tag | Confirm | Ask
-T = TypeVar("T")
-Search = Generator[Request | None, Any, T]
+type Search[T] = Generator[Request | None, Any, T]
 
 
 def together(searches: list[Search[None]]) -> Search[None]:

@@ -6,7 +6,7 @@ caller's thread; only a CPU's batches run on others.
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from structattack.engine.runtime.lanes import Job, Lanes
 from structattack.engine.victims.protocol import Divisible, Launch, Reply, Splices, Victim, ranges
 from structattack.engine.victims.screen import ScreenFailure
 
-T = TypeVar("T")
-Task = Generator[Launch | Divisible | None, list[Job] | None, T]
+type Task[T] = Generator[Launch | Divisible | None, list[Job] | None, T]
 
 
 class ModelFailure(Exception):
@@ -39,7 +38,7 @@ class _Wait(NamedTuple):
     parts: list[Job] | None  # in the lanes
 
 
-class Scheduler(Generic[T]):
+class Scheduler[T]:
     def __init__(self, lanes: int) -> None:
         self._waits: dict[Task[T], _Wait | None] = {}  # oldest task first
         self._launches = 0
@@ -83,7 +82,7 @@ class Scheduler(Generic[T]):
         return waiting[0][1] if busy else next(task for task, wait in self._waits.items() if not wait)
 
 
-def serve(search: Search[T], models: Mapping[str, Any]) -> Task[T]:
+def serve[T](search: Search[T], models: Mapping[str, Any]) -> Task[T]:
     """Run a search to its end."""
     answer: Any = None
     while True:

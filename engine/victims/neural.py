@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from structattack.engine.errors import is_out_of_memory
 from structattack.engine.victims.answering import Table, download, scheme_of, upload, verdicts
 from structattack.engine.victims.lexicon import Lexicon, pool_words
 from structattack.engine.victims.precision import true_fp32
@@ -24,7 +25,6 @@ from structattack.kernels.splice import Batch, Pieces, Words, pack, select_words
 _CPU_BATCH = 640  # tokens; the widest activations then stay in the cache
 _CPU_LEAST = 64  # tokens; a smaller batch is not worth reading the weights again
 _GPU_BYTES_A_TOKEN = 640_000  # of the card's memory: 131,072 tokens on 80 GB, and far more than they need
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,6 @@ class _Rows(NamedTuple):
     lengths: np.ndarray  # in tokens
     ends: np.ndarray  # their running sum, from 0
     wanted: np.ndarray  # how many words are tagged
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's allocator has its own exception; those of the CPU and of ONNX Runtime say it in words."""
-    said = any(words in str(error) for words in ("can't allocate memory", "Failed to allocate memory", "bad_alloc"))
-    return said or isinstance(error, MemoryError | torch.OutOfMemoryError)
 
 
 class NeuralVictim:
@@ -132,7 +126,7 @@ class NeuralVictim:
         return _Rows(splices, order, lengths, offsets(lengths), splices.words[order])
 
     @true_fp32()
-    def _map(
+    def _map[T](
         self, step: Callable[[Table, Words, Batch], T], rows: _Rows, runner: Runner, low: int, end: int
     ) -> list[T]:
         """Run `step` on the rows from `low` to `end`, in batches filled to the token budget."""
