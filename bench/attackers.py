@@ -49,7 +49,7 @@ def race(sentences: list[list[str]], victim: VictimOptions, options: AttackOptio
     began = time.process_time()
     shards = list(drive(ItemStream(iter(sentences), ReadOptions()), InProcess(worker)))
     engine_seconds = time.process_time() - began
-    results = [orjson.loads(line) for shard in shards for line in shard.lines.splitlines()]
+    results = [result for shard in shards for result in shard.lines.rows()]
 
     single = OneAtATime(victim, options)
     single(0, ["."])  # a first call sets up libraries

@@ -3,7 +3,8 @@
 import time
 from typing import TYPE_CHECKING
 
-from structattack.cli.expand import FAILED, UNUSABLE_ROWS, Data, command
+from structattack.cli.expand import Data, command
+from structattack.cli.status import FAILED, UNUSABLE_ROWS
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.runtime.options import RunOptions

@@ -1,4 +1,4 @@
-"""Turn the engine's option dataclasses into command-line options, and its errors into exit statuses."""
+"""Turn the engine's option dataclasses into command-line options."""
 
 import dataclasses
 import functools
@@ -9,10 +9,8 @@ from typing import Annotated, Any, Literal, get_type_hints
 
 import typer
 
-from structattack.engine.errors import UserError
+from structattack.cli.status import exit_status
 from structattack.engine.option import flag
-
-FAILED, WRONG_CALL, UNUSABLE_ROWS, INTERRUPTED = 1, 2, 3, 130
 
 Data = Annotated[list[str], typer.Argument(help="Files, folders or globs: JSONL, Parquet, CoNLL, CoNLL-U or text.")]
 _COUNT_OR_ALL = int | Literal["all"]
@@ -50,19 +48,12 @@ def command(function: Callable[..., int | None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def run(**values: Any) -> None:
-        from structattack.cli.console import say
+        def call() -> int | None:
+            built = {name: _build(kind, values) for name, kind in groups.items()}
+            return function(**values, **built)
 
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # pre-emption stops as cleanly as Ctrl-C
-        try:
-            built = {name: _build(kind, values) for name, kind in groups.items()}
-            status = function(**values, **built)
-        except UserError as error:
-            say(f"Error: {error}", "red")
-            status = WRONG_CALL
-        except KeyboardInterrupt:
-            say("Interrupted. Finished work is kept.", "yellow")
-            status = INTERRUPTED
-        raise typer.Exit(status or 0)
+        raise typer.Exit(exit_status(call))
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import io
 import os
+import sys
 from collections.abc import Callable
 
 import typer
@@ -34,6 +36,8 @@ def _run(commands: typer.Typer) -> None:
     # Importing torch and transformers makes a million lasting objects, which the collector would search many times.
     gc.set_threshold(200_000)
     atexit.register(_exit_quickly)  # before the libraries' handlers, so it runs after them
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks our arrows, or the data's script
     commands()
 
 

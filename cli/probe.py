@@ -1,10 +1,12 @@
 """structattack probe."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
-from structattack.cli.expand import UNUSABLE_ROWS, Data, command
+from structattack.cli.expand import Data, command
+from structattack.cli.status import UNUSABLE_ROWS
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.report.probe_options import ProbeOptions
 from structattack.engine.victims.options import VictimOptions
@@ -21,16 +23,16 @@ def probe(
     """Measure how much an NER model leans on entities' boundary words, and how far ViBA moves its hidden states."""
     import orjson
 
-    from structattack.cli.console import out, progress_bar, say
+    from structattack.cli.console import data_output, out, progress_bar, say
     from structattack.engine.report.probe import FORMS, NAMES, TITLES, probe
     from structattack.engine.report.summary import TOLERATED
 
-    with progress_bar() as bar:
+    with data_output() if json else nullcontext() as stream, progress_bar() as bar:
         task = bar.add_task("Probing", total=options.limit)
         figures = probe(data, victim, options, read, say, lambda rows: bar.update(task, completed=rows))
-    if json:
-        print(orjson.dumps(figures, option=orjson.OPT_INDENT_2).decode())
-    else:
+        if stream:
+            stream.write(orjson.dumps(figures, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+    if not json:
         for key, names in NAMES.items():
             out.print(TITLES[key], style="bold")
             for kind, name in names.items():

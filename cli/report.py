@@ -1,12 +1,14 @@
 """structattack report and structattack compare."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from structattack.cli.expand import FAILED, command
+from structattack.cli.expand import command
 from structattack.cli.results import RunFolder
+from structattack.cli.status import FAILED
 from structattack.engine.report.options import CompareOptions
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ _COLOURS = {"worse": "red", "better": "green", None: ""}
 def report(
     run: RunFolder,
     to: Annotated[str | None, typer.Option(help="The .html file to write; by default RUN/report.html.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that is not a report.")] = False,
 ) -> None:
     """Write one self-contained HTML page about RUN, from all of its rows."""
     from structattack.cli.console import out, printable, progress_bar
@@ -33,7 +36,7 @@ def report(
 
     with progress_bar() as bar:
         task = bar.add_task("Reading", total=read_run(run)[1]["rows"])
-        path = write_report(run, to, progress=lambda rows: bar.update(task, completed=rows))
+        path = write_report(run, to, overwrite=overwrite, progress=lambda rows: bar.update(task, completed=rows))
     out.print(printable(str(path)), soft_wrap=True)
 
 
@@ -47,18 +50,18 @@ def compare(
     """Pair two runs on the same rows. Exits 1 if NEW is worse, or if either could not be evaluated."""
     from json import dumps
 
-    from structattack.cli.console import progress_bar
+    from structattack.cli.console import data_output, progress_bar
     from structattack.engine.report.compare import compare
     from structattack.engine.runtime.folder import read_run
 
-    with progress_bar() as bar:
+    with data_output() if json else nullcontext() as stream, progress_bar() as bar:
         examples = read_run(old)[1]["examples"]
         total = min(examples, options.replay_limit or examples) if options.replay else None
         task = bar.add_task("Replaying" if options.replay else "Comparing", total=total)
         found = compare(old, new, options, progress=lambda done: bar.update(task, completed=done))
-    if json:
-        print(dumps({"passed": found.passed} | vars(found), default=vars, indent=2))  # ASCII, for any terminal
-    else:
+        if stream:  # in ASCII, for any terminal
+            stream.write(dumps({"passed": found.passed} | vars(found), default=vars, indent=2).encode() + b"\n")
+    if not json:
         _show(found, options.tolerance)
     return 0 if found.passed else FAILED
 
@@ -92,6 +95,8 @@ def _show(found: Comparison, tolerance: float) -> None:
             soft_wrap=True,
         )
     out.print()
+    for note in found.notes:
+        out.print(note, style="yellow", soft_wrap=True)
     for failure in found.failures:
         out.print(printable(f"Failed: {failure}"), style="bold red", soft_wrap=True)
     if found.passed:

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from structattack.cli.expand import FAILED, command
+from structattack.cli.expand import command
+from structattack.cli.status import FAILED
 from structattack.engine.data.options import ExportOptions
 from structattack.engine.victims.options import Device
 
@@ -22,16 +23,18 @@ def verify(
     """Replay every example of RUN on the stock model, in fp32, one at a time."""
     from structattack.cli.console import out, printable, progress_bar
     from structattack.engine.report.verify import verify
-    from structattack.engine.runtime.folder import read_summary
+    from structattack.engine.runtime.folder import read_run
 
     with progress_bar() as bar:
-        task = bar.add_task("Replaying", total=(read_summary(run) or {}).get("examples"))
+        task = bar.add_task("Replaying", total=read_run(run)[1]["examples"])
         outcome = verify(
             run, victim=victim, device=device, trust_model=trust_model, progress=lambda n: bar.update(task, completed=n)
         )
     for failure in outcome.failures[:_SHOWN]:
         out.print(printable(failure), soft_wrap=True)
     out.print(f"{outcome.examples - len(outcome.failures):,} of {outcome.examples:,} examples replay.")
+    for note in outcome.notes:
+        out.print(note, style="yellow", soft_wrap=True)
     return 0 if outcome.passed else FAILED
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from structattack.engine.attacks.block import Attack
+from structattack.engine.attacks.examples import with_list
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.attacks.registry import make_attack
 from structattack.engine.attacks.requests import VICTIM
@@ -122,7 +123,7 @@ def _results(
     sample = [row for row in Items(0, head, read).rows() if isinstance(row, Sentence)]
     worker = Worker(_models(victim, tokenizer, chosen, sample), chosen, sample_of(sample), encode=False)
     shards = drive(ItemStream(chain(head, rest), read), InProcess(worker))
-    return chain.from_iterable(shard.results for shard in shards)
+    return (with_list(result) for shard in shards for result in shard.results)
 
 
 def _models(

@@ -12,14 +12,16 @@ import orjson
 
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.data.detect import detect
-from structattack.engine.data.files import suffix
+from structattack.engine.data.files import suffix, user_path
 from structattack.engine.data.options import ExportOptions, ReadOptions
+from structattack.engine.data.output import require_not_input
 from structattack.engine.data.sentence import Row, Sentence
 from structattack.engine.data.source import Source, sha256
 from structattack.engine.data.treebank_edits import edit_treebank
 from structattack.engine.data.writers import Provenance, open_writer, output_format
 from structattack.engine.errors import UserError
-from structattack.engine.runtime.folder import read_manifest, read_results
+from structattack.engine.runtime.folder import is_run, read_manifest, read_results, reserved_paths
+from structattack.engine.runtime.manifest import input_files, public_name
 
 _DEFAULTS = ExportOptions()
 
@@ -53,9 +55,9 @@ class ExportCounts:
 
 def export(run: str | Path, to: str | Path, options: ExportOptions = _DEFAULTS) -> ExportCounts:
     """Write the examples of the run folder `run` to the file `to`. On any error, `to` is left as it was."""
-    manifest, path = read_manifest(run), Path(to)
-    if os.path.realpath(path) in map(os.path.realpath, manifest["data"]):
-        raise UserError(f"{to}: is the run's input; export to another file")
+    manifest, path = read_manifest(run), user_path(to)
+    require_not_input([path], input_files(manifest), "Export to another file.")
+    _require_outside_runs(path)
     keeps_trees = output_format(path, options) == "conllu"
     if not keeps_trees and AttackOptions(manifest["options"]["attack"]).on_structure:
         raise UserError(f"{to}: only CoNLL-U holds trees and parts of speech; export to a .conllu file")
@@ -78,12 +80,21 @@ def export(run: str | Path, to: str | Path, options: ExportOptions = _DEFAULTS) 
     return counts
 
 
+def _require_outside_runs(path: Path) -> None:
+    """An export may lie in a run's folder, but not among the run's own files."""
+    real = Path(os.path.realpath(path))
+    for folder in real.parents:
+        if any(map(real.is_relative_to, reserved_paths(folder))) and is_run(folder):
+            raise UserError(f"{path}: would be among the files of the run {folder}; export to another file")
+
+
 def labelled_sentences(
     run: str | Path, options: ExportOptions, left_out: ExportCounts
 ) -> Iterator[tuple[dict[str, Any], Sentence, Provenance]]:
     """The sentences of a run that are fit to learn from, each with its result row. The others are counted."""
-    settings = read_manifest(run)["options"]
-    names = settings["attack"], settings["victim"]["victim"] or ""
+    manifest = read_manifest(run)
+    settings = manifest["options"]
+    names = [public_name(name or "", manifest) for name in (settings["attack"], settings["victim"]["victim"])]
     seen: set[bytes] = set()
     for result in read_results(run):
         for sentence, provenance in _sentences(result, options.with_originals, *names):

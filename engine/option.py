@@ -19,6 +19,8 @@ def require_at_least(options: object, least: int, *names: str) -> None:
         value = getattr(options, name)
         if value is not None and not (isinstance(value, int | float) and value >= least):
             raise UserError(f"{flag(name)} must be a number, {least} or more, not {value!r}.")
+        if isinstance(value, int) and value >= 1 << 64:  # JSON writers, numpy and torch take no more
+            raise UserError(f"{flag(name)} must be below 2**64, not {value}.")
 
 
 def require_one_of(options: object, name: str, choices: tuple[str, ...]) -> None:

@@ -1,40 +1,53 @@
 """Put a run over files together: check it, resume it, drive it and summarise it."""
 
-import hashlib
 import os
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
-from importlib import metadata
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from structattack.engine.attacks.options import AttackOptions
-from structattack.engine.data.files import Paths, as_list
+from structattack.engine.attacks.registry import locate_attack
+from structattack.engine.data.files import Paths, as_list, user_path
 from structattack.engine.data.options import ReadOptions
+from structattack.engine.data.output import require_not_input
 from structattack.engine.data.source import Source
-from structattack.engine.errors import UserError
-from structattack.engine.report.gate import rate_failure
-from structattack.engine.report.page import quick_report
+from structattack.engine.errors import UserError, describe
+from structattack.engine.report.gate import rate_failure, require_true_summary
+from structattack.engine.report.page import current_report
 from structattack.engine.report.summary import estimate, summarise
 from structattack.engine.runtime.bundle import FileStream
 from structattack.engine.runtime.driver import Executor, InProcess, drive
-from structattack.engine.runtime.folder import REPORT, RunFolder, check_resumable, default_options, discard, open_folder
+from structattack.engine.runtime.folder import (
+    ANEW,
+    RunFolder,
+    committed_files,
+    is_run,
+    open_folder,
+    read_manifest,
+    reserved_paths,
+)
 from structattack.engine.runtime.job import Job, locate_beside, locate_victim
+from structattack.engine.runtime.manifest import (
+    Manifest,
+    default_folder,
+    differences,
+    fingerprints_suffice,
+    input_files,
+    new_manifest,
+)
 from structattack.engine.runtime.options import RunOptions
 from structattack.engine.runtime.ray_pool import ray_pool
 from structattack.engine.runtime.recorder import Recorder
+from structattack.engine.runtime.spot_check import first_stale_row
 from structattack.engine.runtime.tally import examples
-from structattack.engine.victims.locate import tokenizer_fingerprint
-from structattack.engine.victims.options import MACHINE_OPTIONS, VictimOptions
+from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.sample import sample_of
-
-_LIBRARIES = ("structattack", "torch", "transformers", "tokenizers", "numpy")
 
 
 class Observer:
@@ -71,132 +84,146 @@ def run(
         raise UserError("--fail-above needs a victim, and this run only generates.")
     if read.characters and attack.on_structure:
         raise UserError(f"--characters is for entities, and --attack {attack.attack} is for parsers and POS taggers.")
-    if victim.tokenizer and os.path.isdir(victim.tokenizer):  # so that `verify` finds it from anywhere
-        victim = replace(victim, tokenizer=os.path.abspath(victim.tokenizer))
+    if victim.tokenizer and user_path(victim.tokenizer).is_dir():  # so that `verify` finds it from anywhere
+        victim = replace(victim, tokenizer=os.path.abspath(user_path(victim.tokenizer)))
     with Source(data, read) as head, Source(data, read) as source:
         for note in source.notes:
             observer.note(note)
-        location = locate_victim(victim, attack)
-        job = Job(location, locate_beside(attack, location), victim, attack, sample_of(head), os.getcwd())
-        recorded = {name: value for name, value in asdict(victim).items() if name not in MACHINE_OPTIONS}
-        identity: dict[str, Any] = {
-            "options": {
-                "attack": attack.attack,
-                "search": orjson.loads(orjson.dumps(asdict(attack))),  # tuples as the manifest will give them back
-                "victim": recorded | {"victim": location and location.name},
-                "read": asdict(read),
-            },
-            "data": source.fingerprint(),
-            "victim": location and location.fingerprint,
-            "beside": {"tokenizer": tokenizer_fingerprint(victim.tokenizer)}
-            | {role: other.fingerprint for role, other in job.beside.items()},
-        }
-        path = Path(options.out or _default_folder(as_list(data), identity["options"]))
+        location, here = locate_victim(victim, attack), os.getcwd()
+        beside, attack_source = locate_beside(attack, location), locate_attack(attack, here)
+        job = Job(location, beside, victim, attack, sample_of(head), here, attack_source)
+        manifest = new_manifest(job, source, read)
+        path = user_path(options.out) if options.out else default_folder(as_list(data), manifest)
         with open_folder(path) as folder:
-            earlier = None if options.overwrite else check_resumable(path, identity)
-            if earlier and _is_finished(earlier, options):
-                observer.note(f"{path} already holds this run. Pass --overwrite to run it again.")
-                return _finish(path, earlier, options, observer)
-            observer.note(f"Resuming {path} at row {earlier['rows']:,}." if earlier else f"Writing to {path}.")
-            with _executor(job, options, observer) as executor:
-                if options.overwrite:  # only now, when the new run is known to work
-                    discard(path)
-                folder.begin(identity | _provenance(job, executor))
-                startup = time.perf_counter() - began
-                summary = _record(source, executor, folder, earlier, job, options, observer, startup)
+            require_not_input(reserved_paths(path), input_files(manifest), "Pass another --out.")
+            summary = _Runner(job, manifest, source, read, options, observer, began).fill(folder)
             return _finish(path, summary, options, observer)
 
 
 def _finish(path: Path, summary: dict[str, Any], options: RunOptions, observer: Observer) -> Run:
     failure = None if options.fail_above is None else rate_failure(summary, options.fail_above)
     try:
-        report = path / REPORT if (path / REPORT).is_file() else quick_report(path)
+        report = current_report(path)
     except Exception as error:  # whatever it is, the results are safe and worth more than their page
-        cause = error if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-        observer.note(f"The results are kept, but there is no report ({cause}). Try: structattack report {path}")
+        observer.note(
+            f"The results are kept, but there is no report ({describe(error)}). Try: structattack report {path}"
+        )
         report = None
     return Run(path, summary, report, failure)
 
 
-def _record(
-    source: Source,
-    executor: Executor,
-    folder: RunFolder,
-    earlier: dict[str, Any] | None,
-    job: Job,
-    options: RunOptions,
-    observer: Observer,
-    startup: float,
-) -> dict[str, Any]:
-    counts = Counter(earlier["counts"] if earlier else {})
-    before = earlier["seconds"] if earlier else {"startup": 0.0, "attack": 0.0}
-    stream = FileStream(source, counts["rows"], options.limit)
-    began = time.perf_counter()
+@dataclass
+class _Runner:
+    job: Job
+    manifest: Manifest
+    source: Source
+    read: ReadOptions
+    options: RunOptions
+    observer: Observer
+    began: float
 
-    def summary_of(counts: Counter[str]) -> dict[str, Any]:
-        types = {name for worker in executor.workers for name in worker.get("types", ())}
-        spent = before["attack"] + time.perf_counter() - began
-        summary = {
-            "complete": counts["rows"] == stream.total,
-            "seconds": {"startup": round(before["startup"] + startup, 3), "attack": round(spent, 3)},
-            "rows_per_second": round(counts["rows"] / spent, 2),
-            **summarise(counts, job.attack.attack == "viba" and job.attack.per_sentence == "all", types),
-            "workers": executor.workers,
-        }
-        return summary | {"estimate": None if summary["complete"] else estimate(summary, stream.expected_rows())}
+    def fill(self, home: RunFolder) -> dict[str, Any]:
+        """Bring the folder to hold this run, as far as it was asked for. Returns the summary."""
+        folder, earlier, proven = (home, None, True) if self.options.overwrite else self._resumable(home)
+        finished = earlier if earlier and self._is_finished(earlier) else None
+        if finished:
+            self.observer.note(f"{home.path} already holds this run. Pass --overwrite to run it again.")
+        else:
+            start = f"Resuming {home.path} at row {earlier['rows']:,}." if earlier else f"Writing to {home.path}."
+            self.observer.note(start)
+        if not (finished and proven):
+            with self._executor() as executor:
+                if earlier and not proven:
+                    self._spot_check(folder, earlier, executor)
+                if self.options.overwrite:  # only now, when the new run is known to work
+                    folder = home.afresh()
+                finished = finished or self._record(folder, earlier, executor)
+        folder.finish()
+        assert finished is not None
+        return finished
 
-    observer.advance(counts["rows"], min(stream.expected_rows(), options.limit or float("inf")), examples(counts))
-    with Recorder(folder, counts, options.max_examples, summary_of, observer.note) as recorder:
-        for shard in drive(stream, executor, counts["rows"]):
-            recorder.add(shard)
-            expected = min(stream.expected_rows(), options.limit or float("inf"))
-            observer.advance(recorder.counts["rows"], expected, examples(recorder.counts))
-            if recorder.has_enough:
-                break
-    summary = summary_of(recorder.counts)
-    folder.summarise(summary)
-    return orjson.loads(orjson.dumps(summary))  # as a later call will read it
-
-
-@contextmanager
-def _executor(job: Job, options: RunOptions, observer: Observer) -> Iterator[Executor]:
-    if options.uses_ray:
-        with ray_pool(job, options, observer.note) as pool:
-            yield pool
-    else:
-        yield InProcess(job.start(options.threads))
-
-
-def _is_finished(summary: dict[str, Any], options: RunOptions) -> bool:
-    stops = (summary["rows"], options.limit), (summary["examples"], options.max_examples)
-    return summary["complete"] or any(most is not None and done >= most for done, most in stops)
-
-
-def _default_folder(data: list[str | Path], options: dict[str, Any]) -> Path:
-    """Options at their defaults are left out of the name, so a new option renames no folder."""
-    defaults = default_options()
-    given = {
-        name: value
-        for name, value in (options["search"] | options["victim"] | options["read"]).items()
-        if value not in (defaults[name], None)
-    }
-    paths = [os.path.abspath(path) for path in data]
-    digest = hashlib.sha256(orjson.dumps([paths, given], option=orjson.OPT_SORT_KEYS)).hexdigest()
-    names = Path(paths[0]).name.split(".")[0], options["attack"].rpartition(":")[2], digest[:8]
-    return Path("runs", re.sub(r"[^\w.]+", "-", "-".join(names)).strip("-"))
-
-
-def _provenance(job: Job, executor: Executor) -> dict[str, Any]:
-    def version(name: str) -> str | None:
+    def _resumable(self, home: RunFolder) -> tuple[RunFolder, dict[str, Any] | None, bool]:
+        """The folder to go on in, its summary if it has rows, and whether fingerprints prove those to be current."""
+        draft = home.draft
+        folder = (
+            draft if is_run(draft.path) and not any(differences(read_manifest(draft.path), self.manifest)) else home
+        )
         try:
-            return metadata.version(name)
-        except metadata.PackageNotFoundError:
-            return None
+            if not (earlier := folder.earlier()):
+                return folder, None, True
+            manifest, summary = earlier
+            if changes := list(differences(manifest, self.manifest)):
+                raise UserError(f"{home.path} holds a different run: {'; '.join(changes[:5])}.")
+            committed_files(folder.path, summary)
+            if self.options.fail_above is not None:
+                require_true_summary(folder.path)
+                self._require_no_row_left(folder, summary)
+        except UserError as error:
+            raise UserError(f"{error} {ANEW}") from None
+        return folder, summary, fingerprints_suffice(manifest, self.manifest)
 
-    return {
-        "location": job.location and asdict(job.location),
-        "locations_beside": {role: asdict(other) for role, other in job.beside.items()},
-        "directory": job.directory,
-        "versions": {name: version(name) for name in _LIBRARIES},
-        "workers": executor.workers,
-    }
+    def _require_no_row_left(self, folder: RunFolder, summary: dict[str, Any]) -> None:
+        with Source(self.source.files, self.read) as source:
+            if summary["complete"] and FileStream(source, summary["rows"]).take(1, 1):
+                raise UserError(f"{folder.path} is recorded as complete, but the input has more rows than it holds.")
+
+    def _is_finished(self, summary: dict[str, Any]) -> bool:
+        stops = (summary["rows"], self.options.limit), (summary["examples"], self.options.max_examples)
+        return summary["complete"] or any(most is not None and done >= most for done, most in stops)
+
+    @contextmanager
+    def _executor(self) -> Iterator[Executor]:
+        if self.options.uses_ray:
+            with ray_pool(self.job, self.options, self.observer.note) as pool:
+                yield pool
+        else:
+            yield InProcess(self.job.start(self.options.threads))
+
+    def _spot_check(self, folder: RunFolder, summary: dict[str, Any], executor: Executor) -> None:
+        self.observer.note("Running some of its rows again, to see that they still hold.")
+        with Source(self.source.files, self.read) as source:
+            stale = first_stale_row(folder.path, summary, source, executor)
+        if stale is not None:
+            raise UserError(
+                f"{folder.path} holds a different run: row {stale:,} now comes out differently, so the victim or the "
+                f"attack has changed. {ANEW}"
+            )
+
+    def _record(self, folder: RunFolder, earlier: dict[str, Any] | None, executor: Executor) -> dict[str, Any]:
+        attack, options, observer = self.job.attack, self.options, self.observer
+        folder.begin(self.manifest | {"workers": executor.workers})
+        counts = Counter(earlier["counts"] if earlier else {})
+        before = earlier["seconds"] if earlier else {"startup": 0.0, "attack": 0.0}
+        startup = before["startup"] + time.perf_counter() - self.began
+        stream = FileStream(self.source, counts["rows"], options.limit)
+        began = time.perf_counter()
+
+        def summary_of(counts: Counter[str]) -> dict[str, Any]:
+            if complete := counts["rows"] == stream.total:
+                self.source.require_unchanged()
+            types = {name for worker in executor.workers for name in worker.get("types", ())}
+            spent = before["attack"] + time.perf_counter() - began
+            summary = {
+                "complete": complete,
+                "seconds": {"startup": round(startup, 3), "attack": round(spent, 3)},
+                "rows_per_second": round(counts["rows"] / spent, 2),
+                **summarise(counts, attack.attack == "viba" and attack.per_sentence == "all", types),
+                "workers": executor.workers,
+            }
+            return summary | {"estimate": None if complete else estimate(summary, stream.expected_rows())}
+
+        def report_progress(counts: Counter[str]) -> None:
+            observer.advance(
+                counts["rows"], min(stream.expected_rows(), options.limit or float("inf")), examples(counts)
+            )
+
+        report_progress(counts)
+        with Recorder(folder, counts, options.max_examples, summary_of, observer.note) as recorder:
+            for shard in drive(stream, executor, counts["rows"]):
+                recorder.add(shard)
+                report_progress(recorder.counts)
+                if recorder.has_enough:
+                    break
+        summary = summary_of(recorder.counts)
+        folder.summarise(summary)
+        return orjson.loads(orjson.dumps(summary))  # as a later call will read it

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from structattack.engine.attacks.examples import ExampleStore
 from structattack.engine.attacks.requests import Encode, Search, Tag
 from structattack.engine.attacks.results import Example, Result, invalid_result, new_result
 from structattack.engine.data.schemes import to_iob2
@@ -14,6 +15,7 @@ from structattack.engine.data.sentence import Invalid, Row, Sentence
 from structattack.engine.victims.protocol import Plain, Pool, Reply, Splices, Victim, ranges
 
 BREATH = 512  # rows of host work between two chances to feed the device
+MAX_WAVE_TOKENS = 1 << 21  # in the candidates that a search tries at once; each takes up to 250 bytes meanwhile
 _MOST_SQUARED_WORDS = 1 << 23  # in a block: a sentence's candidates grow with the square of its length
 SearchRows = Callable[[list[Sentence], list[Result]], Search[None]]
 NOT_FINITE = "the victim's output is not finite"
@@ -30,6 +32,7 @@ class Block:
     appetite: int  # the fewest pieces that are worth a request
     tie: float  # no example may rest on a margin this narrow
     raw: bool  # whether the codes are of the victim's own labels
+    examples: ExampleStore  # through which a search that may find many adds them to the results
 
     def named(self, codes: np.ndarray, at: int, words: int) -> list[str]:
         names = self.names
@@ -88,14 +91,17 @@ def search_entities(
 ) -> Search[None]:
     """With no attack, the results get just the clean predictions."""
     squares = np.cumsum([len(sentence.tokens) ** 2 for sentence in sentences])
+    examples = ExampleStore(results)
     cuts = np.flatnonzero(np.diff(squares // _MOST_SQUARED_WORDS)) + 1
     for low, high in pairwise([0, *cuts.tolist(), len(sentences)] if sentences else []):
-        block = yield from _predict(sentences[low:high], results[low:high], victim, attack)
+        block = yield from _predict(sentences[low:high], results[low:high], victim, attack, examples)
         if attack and len(block.live):
             yield from attack.search(block)
 
 
-def _predict(sentences: list[Sentence], results: list[Result], victim: Victim, attack: Attack | None) -> Search[Block]:
+def _predict(
+    sentences: list[Sentence], results: list[Result], victim: Victim, attack: Attack | None, examples: ExampleStore
+) -> Search[Block]:
     strict, raw = attack is not None, getattr(attack, "raw_labels", False)
     pool: Pool = yield Encode([sentence.tokens for sentence in sentences])
     starts, counts = pool.bounds[:-1], np.diff(pool.bounds)
@@ -110,7 +116,7 @@ def _predict(sentences: list[Sentence], results: list[Result], victim: Victim, a
         clean[ranges(starts[live], counts[live])] = reply.tags[ranges(reply.at[sure], counts[live])]
 
     names = victim.tagset.raw_names if raw else victim.tagset.names
-    block = Block(sentences, results, live, pool, clean, names, victim.appetite, victim.tie, raw)
+    block = Block(sentences, results, live, pool, clean, names, victim.appetite, victim.tie, raw, examples)
     for sentence in np.flatnonzero(pieces > pool.limit).tolist():
         block.too_long(sentence, f"{pieces[sentence]:,} tokens, and the victim takes {pool.limit:,}")
         results[sentence]["queries"] = 0

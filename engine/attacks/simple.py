@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from structattack.engine.attacks.block import NOT_FINITE, Block, row_seeds
+from structattack.engine.attacks.block import MAX_WAVE_TOKENS, NOT_FINITE, Block, row_seeds
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.attacks.requests import VICTIM, Confirm, Encode, Search, Tag
 from structattack.engine.attacks.results import Example, Result, Status, apply_edits, new_example
@@ -46,11 +46,12 @@ class EditAttack(ABC):
         rounds = 0
         while streams:
             rounds += 1
+            width = min(rounds, MAX_WAVE_TOKENS // int(block.pool.sizes[list(streams)].sum()))
             proposals = []
             for sentence, stream in list(streams.items()):
                 spent = block.results[sentence]["queries"]
                 left = (self.options.budget or 1 << 40) - spent
-                taken = list(islice(stream, max(1, min(rounds, left))))
+                taken = list(islice(stream, max(1, min(width, left))))
                 if taken and not left:
                     self._settle(block.results[sentence], "budget")
                 if taken and left:
@@ -63,11 +64,11 @@ class EditAttack(ABC):
     def _distinct(self, block: Block, sentence: int) -> Iterator[Proposal]:
         result = block.results[sentence]
         rng = random.Random(int(row_seeds(self.options.seed, np.array([result["index"]]))[0]))
-        seen = {tuple(result["tokens"])}
+        seen = {hash(tuple(result["tokens"]))}
         for edits in self.candidates(result["tokens"].copy(), result["predicted"].copy(), rng):
             words = apply_edits(result["tokens"], edits)
-            if tuple(words) not in seen:
-                seen.add(tuple(words))
+            if (key := hash(tuple(words))) not in seen:
+                seen.add(key)
                 yield sentence, edits, words
 
     def _try(self, block: Block, proposals: list[Proposal], streams: dict[int, Iterator[Proposal]]) -> Search[None]:
@@ -96,7 +97,7 @@ class EditAttack(ABC):
             if sentence in streams:
                 result["queries"] += 1
                 if row in hits and (tags := tags_if_hit(row)):
-                    result["examples"].append(new_example(result, edits, tags))
+                    block.examples.add(result, new_example(result, edits, tags))
                 self._settle(result, "resisted")
                 if broken[row]:
                     block.give_up(sentence, f"{NOT_FINITE} for an edit of it")

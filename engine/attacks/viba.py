@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from structattack.engine.attacks import viba_rules as rules
-from structattack.engine.attacks.block import BREATH, NOT_FINITE, Block
+from structattack.engine.attacks.block import BREATH, MAX_WAVE_TOKENS, NOT_FINITE, Block
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.attacks.requests import VICTIM, Confirm, Search, Tag
 from structattack.engine.attacks.results import Example, Result, new_example
@@ -60,13 +60,14 @@ class _Search:
     def __init__(self, block: Block, options: AttackOptions) -> None:
         self.block, self.options = block, options
         self.table = table = build_table(block, options)
+        self.sizes = block.pool.sizes
         self.exhaustive = options.per_sentence == "all"
         self.next = table.bounds[:-1].copy()  # each sentence's first untried candidate
         self.end = table.bounds[1:].copy()  # lowered when a sentence is done
         self.queries = 1 + table.masks  # for each candidate; lowered when it is a hit
         self.missing = np.full(len(block.sentences), options.wanted)
         self.broken = np.zeros((2, len(table.boundaries.entity_start)), bool)  # by criterion and entity
-        self.seen: dict[int, set[tuple[str, ...]]] = {}
+        self.seen: dict[int, set[int]] = {}  # hashes of each sentence's examples
         self.failed: list[int] = []
         self.unmasked: list[np.ndarray] = []  # candidates that met Criterion 1, so that no entity was masked
 
@@ -78,22 +79,32 @@ class _Search:
         self._close()
 
     def _next_wave(self) -> np.ndarray:
-        pool = self.block.pool
         active = np.flatnonzero(self.next < self.end)
         if not len(active):
             return active
         start = self.next[active]
-        pieces = int((pool.first[pool.bounds[active + 1]] - pool.first[pool.bounds[active]]).sum())
+        pieces = int(self.sizes[active].sum())
         width = np.maximum(self.missing[active], 1 + (start - self.table.bounds[active]) // _WIDENING)
         width = width.clip(self.block.appetite // pieces, None).clip(1, max(1, _MOST_IN_WAVE // len(active)))
         width = np.minimum(width, self.end[active] - start)
-        self.next[active] += width
-        return ranges(start, width)
+        wave = ranges(start, width)
+        size = self._how_many_fit(wave)
+        self.next[active] += (size - offsets(width)[:-1]).clip(0, width)
+        return wave[:size]
+
+    def _how_many_fit(self, candidates: np.ndarray) -> int:
+        """Of the first candidates, in one wave with all their mask variants; at least one."""
+        table = self.table
+        sentence = table.boundaries.sentence[table.boundary[candidates]]
+        tokens = self.sizes[sentence] * (1 + table.masks[candidates])
+        return max(1, int(np.searchsorted(tokens.cumsum(), MAX_WAVE_TOKENS, "right")))
 
     def _masks(self, wave: np.ndarray, counts: np.ndarray) -> _Masks:
         found = self.table.boundaries
         row, turn = np.repeat(np.arange(len(wave)), counts), ranges(np.zeros_like(counts), counts)
-        return _Masks(row, turn, found.owners[found.first_owner[self.table.boundary[wave[row]]] + turn])
+        boundary = self.table.boundary[wave]
+        first_owner = found.first_owner[boundary]
+        return _Masks(row, turn, found.owners[first_owner[row] + turn])
 
     def _try(self, wave: np.ndarray) -> Search[None]:
         splices = edited(self.block, self.table, wave, self.options)
@@ -108,7 +119,9 @@ class _Search:
             deciding[masks.row[hits[::-1]]] = hits[::-1]
             broken[masks.row[after.broken]] = True
             yield Confirm(splices, reply, np.flatnonzero(deciding >= 0))
-            self.broken[1, masks.entity[hits[reply.least[masks.row[hits]] > self.block.tie]]] = True
+            sure = reply.least[masks.row[hits]] > self.block.tie
+            entities = masks.entity[hits[sure]]
+            self.broken[1, entities] = True
         success = (first | (deciding >= 0)) & (reply.least > self.block.tie)
         if self.exhaustive:
             self.queries[wave[first]] = 1
@@ -157,7 +170,7 @@ class _Search:
                 example = new_example(result, [edit], predicted)
                 example["entity"], example["criterion"] = [start, end], 1 if mask < 0 else 2
                 if options.wanted == 1 or self._is_new(s, example):
-                    result["examples"].append(example)
+                    block.examples.add(result, example)
             else:
                 self.failed.append(s)
             if not real or len(result["examples"]) == options.wanted:
@@ -171,7 +184,7 @@ class _Search:
         """Only a run of one word that reaches across an entity gives two candidates the same words."""
         seen = self.seen.setdefault(sentence, set())
         before = len(seen)
-        seen.add(tuple(example["tokens"]))
+        seen.add(hash(tuple(example["tokens"])))
         return len(seen) > before
 
     def _which_position(
@@ -188,14 +201,17 @@ class _Search:
     def _mask_the_rest(self, hits: np.ndarray) -> Search[None]:
         """EASR2 needs Criterion 2 for the hits of Criterion 1 too, but only where nothing has met it for the entity."""
         found = self.table.boundaries
-        self.broken[0, self._masks(hits, np.diff(found.first_owner)[self.table.boundary[hits]]).entity] = True
+        owners = np.diff(found.first_owner)[self.table.boundary[hits]]
+        self.broken[0, self._masks(hits, owners).entity] = True
         masks = self._masks(hits, self.table.masks[hits])
         open_masks = np.flatnonzero(~self.broken[1, masks.entity])
         np.add.at(self.queries, hits[masks.row[open_masks]], 1)
-        if len(open_masks):
+        while len(open_masks):
             # Their tags are in the examples by now; asking again is rare and saves keeping every wave's reply.
-            rows, row = np.unique(masks.row[open_masks], return_inverse=True)
-            splices, entity = edited(self.block, self.table, hits[rows], self.options), masks.entity[open_masks]
+            ahead = masks.row[open_masks[:_MOST_IN_WAVE]]
+            wave, open_masks = np.split(open_masks, [self._how_many_fit(hits[ahead])])
+            rows, row = np.unique(masks.row[wave], return_inverse=True)
+            splices, entity = edited(self.block, self.table, hits[rows], self.options), masks.entity[wave]
             reply: Reply = yield Tag(splices)
             after: Reply = yield Tag(masked(self.block, self.table, hits[rows], row, entity, reply, self.options))
             self.broken[1, entity[after.hit & (after.least > self.block.tie)]] = True

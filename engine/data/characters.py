@@ -7,7 +7,7 @@ import regex
 
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.schemes import from_spans, spans
-from structattack.engine.data.sentence import Invalid, Row, RowError, Sentence, check_length
+from structattack.engine.data.sentence import Invalid, Row, RowError, Sentence, check_length, check_size
 from structattack.engine.data.words import CHARACTER
 
 NOT_SPLIT = (
@@ -18,10 +18,16 @@ _CHARACTER = regex.compile(CHARACTER)
 
 
 def as_asked(row: Row, options: ReadOptions) -> Row:
-    """The row itself, or with `characters` a copy in which each character that is not a space is a word."""
-    if not options.characters or isinstance(row, Invalid):
+    """The row itself, or with `characters` a copy in which each character that is not a space is a word.
+
+    Every reader's rows pass through here, so this is also where one that is too large becomes invalid.
+    """
+    if isinstance(row, Invalid):
         return row
     try:
+        check_size(row.tokens)
+        if not options.characters:
+            return row
         if (row.heads or row.pos) and row.tags is None and not options.ignore_gold:
             raise RowError(NOT_SPLIT)
         return _split(row)

@@ -32,6 +32,11 @@ def display(path: Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
+def user_path(path: str | Path) -> Path:
+    """A shell leaves `~` alone in quotation marks and after `--out=`, and Python always does."""
+    return Path(os.path.expanduser(path))
+
+
 def suffix(path: Path) -> str:
     """The extension that tells the format: `.jsonl` for `train.JSONL.gz`."""
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).suffix.lower()

@@ -6,6 +6,7 @@ from typing import Any
 
 MAX_ROW_BYTES = 1 << 20  # a line, or the lines of one sentence
 MAX_WORDS = 2000
+MAX_WORD_CHARACTERS = 10_000
 
 _QUOTE = reprlib.Repr()
 _QUOTE.maxstring = 60
@@ -61,6 +62,16 @@ def check_length(words: int) -> None:
         raise RowError("the sentence has no words")
     if words > MAX_WORDS:
         raise RowError(f"{words:,} words, over the limit of {MAX_WORDS:,}; split the row into sentences")
+
+
+def check_size(words: list[str]) -> None:
+    """A tokenizer takes hundreds of bytes for each character, so it must never see more than this allows."""
+    if (size := len("".join(words))) <= MAX_WORD_CHARACTERS:
+        return
+    if len(longest := max(words, key=len)) > MAX_WORD_CHARACTERS:
+        raise RowError(f"a word of {len(longest):,} characters, over the limit of {MAX_WORD_CHARACTERS:,}")
+    if size > MAX_ROW_BYTES:
+        raise RowError(f"{size:,} characters, over the limit of {MAX_ROW_BYTES:,}; split the row into sentences")
 
 
 def quote(value: object) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -32,6 +32,7 @@ class Source:
     def __init__(self, paths: Paths, options: ReadOptions = _DEFAULTS) -> None:
         GoldReader(options)  # a wrong option is refused whatever the files hold
         self.files, passed = expand(as_list(paths))
+        self._versions = list(map(_version, self.files))
         self._openers = [detect(path, options) for path in self.files]
         self.formats = [opener.format for opener in self._openers]
         self.notes = _notes(self.files, [opener.note for opener in self._openers], passed)
@@ -87,6 +88,12 @@ class Source:
         """Each file's absolute path and SHA-256, in input order."""
         return {os.path.abspath(path): sha256(path) for path in self.files}
 
+    def require_unchanged(self, files: Iterable[int] | None = None) -> None:
+        """Refuse input, or the files of it with these numbers, that was written to since it was opened."""
+        for file in range(len(self.files)) if files is None else files:
+            if _version(self.files[file]) != self._versions[file]:
+                raise UserError(f"{display(self.files[file])}: changed while it was read; run the command again")
+
     def _current(self) -> _Block | None:
         """The block with the next row."""
         if self._block is None or self._used == len(self._block.chunk):
@@ -105,10 +112,20 @@ class Source:
         total, done, start, before = sum(sizes) or 1, 0, 0, 0.0
         for file, (opener, size) in enumerate(zip(self._openers, sizes, strict=True)):
             for chunk, share in opener.chunks(start):
+                self.require_unchanged([file])
                 after = (done + share * size) / total
                 yield _Block(chunk, file, before, after)
                 start, before = start + len(chunk), after
+            self.require_unchanged([file])
             done += size
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 def sha256(path: Path) -> str:

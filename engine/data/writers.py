@@ -31,7 +31,7 @@ _NO_FIRST_CELL = re.compile(rf"{_NO_CELL.pattern}|\A(?:-DOCSTART-(?: |\Z)|#+ |#(
 _NO_FORM = re.compile(rf"{_NO_CELL.pattern}|\s\s")
 _NO_MISC = re.compile(rf"{_NO_CELL.pattern}|[|=]")
 # Records become Arrow arrays early, since many live lists slow the garbage collector; row groups stay large.
-_BATCH_ROWS, _GROUP_BATCHES = 256, 64
+_BATCH_ROWS, _GROUP_BATCHES, _GROUP_BYTES = 256, 64, 128 << 20
 
 
 @dataclass(slots=True)
@@ -113,7 +113,7 @@ class ParquetWriter(Writer):
         records, self._records = self._records, []
         if records:
             self._batches.append(self._batch(records))
-        if len(self._batches) >= least:
+        if len(self._batches) >= least or sum(batch.nbytes for batch in self._batches) > _GROUP_BYTES:
             batches, self._batches = self._batches, []
             self._file.write_table(self._table(batches))
 

@@ -5,17 +5,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from structattack.engine.attacks.options import ENCODER, FLUENCY, MEANING, AttackOptions
+from structattack.engine.attacks.options import BUILT_IN, ENCODER, FLUENCY, MEANING, AttackOptions
+from structattack.engine.data.durable import DRAFT
+from structattack.engine.data.files import user_path
 from structattack.engine.errors import UserError
 from structattack.engine.option import flag
-from structattack.engine.report.gate import unfit
+from structattack.engine.report.gate import require_true_summary, why_not_gateable
 from structattack.engine.report.measures import RATES, Measures
 from structattack.engine.report.options import CompareOptions
 from structattack.engine.report.paired import Difference
 from structattack.engine.report.replay import Replay, replay
 from structattack.engine.report.rows import SCORE_NAMES, Row, gold_applies, paired_rows, task_of
 from structattack.engine.report.wording import clip
-from structattack.engine.runtime.folder import flat_options, read_run
+from structattack.engine.runtime.folder import read_run
+from structattack.engine.runtime.manifest import flat_options, locations
+from structattack.engine.runtime.tally import group
 from structattack.engine.scoring.spans import wilson_interval
 
 _LEAST_KEPT = 0.5  # of the old run's attackable sentences and, without gold, of its answers
@@ -51,6 +55,7 @@ class Comparison:
     newly_broken: list[Row]  # the first of them: the new run's rows, each with one example
     replay: Replay | None
     failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what a reader must know, though it fails nothing
 
     @property
     def passed(self) -> bool:
@@ -77,7 +82,9 @@ def compare(
     changes = list(_attack_changes(*manifests))
     if options.replay and (changes or None in tasks):
         raise UserError(f"--replay needs two runs of one attack on victims, but {[*changes, 'one has none'][0]}.")
-    use_gold = gold_applies(task, summaries[0])  # a new model does not escape it by giving other types
+    for run in (old, new):
+        require_true_summary(run)
+    use_gold = gold_applies(task, summaries[0]) or _has_gold_for(*summaries)  # NEW cannot escape by giving other types
     measures = Measures(use_gold)
     broken: list[Row] = []
     for before, after in paired_rows(old, new):
@@ -86,7 +93,7 @@ def compare(
             broken.append(after | {"examples": after["examples"][:1]})
 
     figures = measures.figures()
-    if not any(summary["statuses"]["budget"] for summary in summaries):
+    if not any(summary["statuses"]["budget"] for summary in summaries) and not measures.counts["newly_untested"]:
         figures.pop("success_rate_upper", None)
     replayed = None
     if options.replay:
@@ -95,13 +102,32 @@ def compare(
     names = "both", "only_old", "only_new", "newly_broken", "newly_resisting"
     sentences = {name: int(measures.counts[name]) for name in names}
     found = Comparison(task, summaries[0]["rows"], sentences, figures, measures.by_type(), broken, replayed)
-    for side, summary in zip(("old", "new"), summaries, strict=True):
-        if why := unfit(summary):
+    for side, run, summary in zip(("old", "new"), (old, new), summaries, strict=True):
+        if (user_path(run) / DRAFT).exists():
+            found.failures.append(f"The {side} run is being overwritten: finish that, or remove {Path(run, DRAFT)}.")
+        if why := why_not_gateable(summary):
             found.failures.append(f"The {side} run {why}.")
     if changes:
         found.failures.append(f"The runs are not of the same attack: {'; '.join(changes)}.")
     found.failures += [*_too_unlike(measures), *_regressions(found, options.tolerance)]
+    found.notes += _notes(measures, *manifests)
     return found
+
+
+def _has_gold_for(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """Whether the new run has gold entities of the types that the old run's model gives."""
+    types = {name for worker in old["workers"] for name in worker.get("types", ())}
+    return not types.isdisjoint(group(new["counts"], "gold"))
+
+
+def _notes(measures: Measures, old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    for side in ("old", "new"):
+        if rows := measures.counts[f"gold_in_{side}"]:
+            yield f"Only the {side} run has gold for {rows:,} rows, so both models are scored against that."
+    if rows := measures.counts["newly_untested"]:
+        yield f"The new run could not test {rows:,} rows that the old one did, and they count against it."
+    if new["options"]["attack"] not in BUILT_IN and not all("attack" in locations(it) for it in (old, new)):
+        yield "A run from version 0.1.0 does not record its attack's source, so the attacks may differ."
 
 
 def change(figure: str, found: Difference, tolerance: float = 0.0) -> str | None:
@@ -120,12 +146,15 @@ def _attack_changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     if before["attack"] != after["attack"]:
         yield f"--attack was {before['attack']} and is now {after['attack']}"
         return
+    was, now = locations(old), locations(new)
+    if "attack" in was and "attack" in now and now["attack"].differs_from(was["attack"]):
+        yield f"the source of {after['attack']} has changed"
     masks = before["mask_token"], after["mask_token"]
     if after["attack"] == "viba" and masks[0] != masks[1] and not _OWN_MASKS.issuperset(masks):  # for Criterion 2
         yield f"--mask-token was {masks[0]} and is now {masks[1]}"
     harmless = _HARMLESS_IN.get(after["attack"], _HARMLESS)
     for role in sorted({*old["beside"], *new["beside"]} - harmless):
-        if old["beside"].get(role) != new["beside"].get(role):
+        if role not in was or role not in now or now[role].differs_from(was[role]):
             yield f"the {role} is another"
     models = [AttackOptions(**manifest["options"]["search"]).roles.values() for manifest in (old, new)]
     for name in sorted({*old["options"]["search"], *new["options"]["search"]} - harmless - {"references"}):

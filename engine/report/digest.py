@@ -1,5 +1,6 @@
 """What the page needs from the rows, gathered in one pass and in bounded memory."""
 
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 
@@ -11,6 +12,8 @@ from structattack.engine.report.wording import clip
 LENGTHS = (5, 10, 15, 20, 30, 50, 100)  # the most words in each band but the last
 _MOST_KEYS = 50_000  # past this, only the commonest are counted on
 _REASONS = 10
+_FOLDER = re.compile(r"^.*?(?=[^/\\]*:\d+: )", re.DOTALL)  # of the file that a reason starts with
+_EXCEPTION_TEXT = re.compile(r"(: the victim fails on this row: \w+).*", re.DOTALL)
 
 
 class Digest:
@@ -32,7 +35,7 @@ class Digest:
     def add(self, row: Row) -> None:
         self.rows += 1
         if "reason" in row and len(self.reasons) < _REASONS:
-            self.reasons.append((row["status"], clip(row["reason"], 400)))
+            self.reasons.append((row["status"], clip(_public_reason(row["reason"]), 400)))
         if row["status"] in ATTACKED:
             kinds = () if "task" in row else {kind for _, _, kind in spans(row["predicted"])}
             for counts in (
@@ -56,9 +59,10 @@ class Digest:
         }
 
     def _examples(self, row: Row) -> None:
-        edits = [edit for example in row["examples"] for edit in example["edits"]]
-        self.edits.update([edit["op"] for edit in edits])
-        self.words.update(list(dict.fromkeys(clip(edit["token"]) for edit in edits if edit["op"] != "delete")))
+        edits = Counter((edit["op"], edit["token"]) for example in row["examples"] for edit in example["edits"])
+        for (op, _), count in edits.items():
+            self.edits[op] += count
+        self.words.update(list(dict.fromkeys(clip(token) for op, token in edits if op != "delete")))
         first = row["examples"][0]
         if "predicted" in row and "predicted" in first:
             found = changes(row, first, aligned(len(row["tokens"]), first["edits"]))
@@ -68,6 +72,11 @@ class Digest:
         if len(self.changes) > _MOST_KEYS:
             self.changes = Counter(dict(self.changes.most_common(_MOST_KEYS // 2)))
         self.cards.add(row)
+
+
+def _public_reason(reason: str) -> str:
+    """Pages get passed on, and an exception's text may hold anything, so only its type is shown."""
+    return _EXCEPTION_TEXT.sub(r"\1", _FOLDER.sub("", reason, count=1))
 
 
 def _add(total: Score, score: Score) -> None:

@@ -6,7 +6,17 @@ from collections.abc import Iterable
 from structattack.engine.attacks.structure import matches
 from structattack.engine.data.schemes import spans
 from structattack.engine.report.paired import Difference, Paired
-from structattack.engine.report.rows import ATTACKED, Row, Score, attacked_score, clean_score, f1_parts, labelled_right
+from structattack.engine.report.rows import (
+    ATTACKED,
+    UNTESTED,
+    Row,
+    Score,
+    attacked_score,
+    clean_score,
+    f1_parts,
+    labelled_right,
+    with_gold_of,
+)
 from structattack.engine.scoring.agreement import disagreements
 
 RATES = ("success_rate", "success_rate_upper")  # the figures in which lower is better
@@ -24,6 +34,13 @@ def paired_rates(pairs: Iterable[tuple[Row, Row]]) -> Difference | None:
         if both_attacked(old, new):
             rates.add(old["status"] == "success", 1, new["status"] == "success", 1)
     return rates.difference()
+
+
+def _unanswered(row: Row, status: str) -> Row:
+    """The row of a model that failed on this sentence: it finds no entity, and gets no head or tag right."""
+    predicted = [None if "task" in row else "O"] * len(row["tokens"])
+    kept = {key: value for key, value in row.items() if key != "attempt"}
+    return kept | {"status": status, "predicted": predicted, "examples": []}
 
 
 class Measures:
@@ -46,6 +63,14 @@ class Measures:
         return {kind: figures for kind, figures in found.items() if figures}
 
     def add(self, old: Row, new: Row) -> None:
+        if new["status"] in UNTESTED and old["status"] not in UNTESTED and "predicted" in old:
+            self.counts["newly_untested"] += 1
+            new = new if "predicted" in new else _unanswered(old, new["status"])
+            if old["status"] in ATTACKED:
+                self._figures[None]["success_rate_upper"].add(old["status"] != "resisted", 1, 1, 1)
+        if self._use_gold and "predicted" in old and "predicted" in new and ("gold" in old) != ("gold" in new):
+            self.counts["gold_in_old" if "gold" in old else "gold_in_new"] += 1
+            old, new = with_gold_of(old, new), with_gold_of(new, old)
         before = after = clean_score(old) if self._use_gold else None
         if before is not None and ("gold" not in new or old["predicted"] != new.get("predicted")):
             after = clean_score(new)

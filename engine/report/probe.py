@@ -1,6 +1,7 @@
 """Why ViBA works on a victim: how much it leans on an entity's boundary, and how little its encoder moves."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ import torch
 from structattack.engine.attacks.options import AttackOptions
 from structattack.engine.attacks.registry import make_attack
 from structattack.engine.attacks.requests import VICTIM
+from structattack.engine.data.durable import read_json
+from structattack.engine.data.files import user_path
 from structattack.engine.data.options import ReadOptions
-from structattack.engine.data.output import new_file
+from structattack.engine.data.output import new_file, require_not_input
 from structattack.engine.data.source import Source
 from structattack.engine.errors import UserError
 from structattack.engine.report.plots import plot
@@ -40,6 +43,7 @@ TITLES = {
     "hidden_similarity": "Cosine of hidden states with and without the entity",
 }
 FORMS = {"probability_fall": ".1%", "hidden_similarity": ".3f"}
+FIGURES = "probe.json"
 PLOTS = {"probability_fall": "figure5.png", "hidden_similarity": "figure6.png"}
 
 
@@ -54,9 +58,9 @@ def probe(
     """Run ViBA on the files and measure both figures, as `structattack probe` does. `progress` gets the rows done."""
     victim, options, read = victim or VictimOptions(), options or ProbeOptions(), read or ReadOptions()
     paths = [data] if isinstance(data, str | Path) else data
-    if options.out and Path(options.out).exists() and not Path(options.out).is_dir():
-        raise UserError(f"--out {options.out} is a file. Name a folder.")
     with Source(paths, read) as head, Source(paths, read) as source:
+        if options.out:
+            _require_free(user_path(options.out), source.files)
         for note in source.notes:
             say(note)
         checkpoint = _load(victim)
@@ -75,6 +79,19 @@ def probe(
 def probe_rows(rows: Iterable[Any], victim: VictimOptions, out: str | Path | None = None) -> dict[str, Any]:
     """The same from the result rows of a ViBA run against this victim, which spares the attack."""
     return _written(measure(_load(victim), rows), out)
+
+
+def _require_free(out: Path, inputs: list[Path]) -> None:
+    """Only an earlier probe's files may be replaced."""
+    if out.exists() and not out.is_dir():
+        raise UserError(f"--out {out} is a file. Name a folder.")
+    taken = [path for name in (FIGURES, *PLOTS.values()) if (path := out / name).exists()]
+    require_not_input(taken, inputs, "Pass another --out.")
+    with suppress(UserError, TypeError):
+        if NAMES.keys() <= set(read_json(out / FIGURES)):
+            return
+    if taken:
+        raise UserError(f"{taken[0]} was not written by a probe, and would be written over. Pass another --out.")
 
 
 @refusing()
@@ -96,9 +113,9 @@ def _load(victim: VictimOptions) -> Checkpoint:
 
 def _written(figures: dict[str, Any], out: str | Path | None) -> dict[str, Any]:
     if out:
-        with new_file(Path(out, "probe.json"), overwrite=True) as file:
+        with new_file(user_path(out) / FIGURES, overwrite=True) as file:
             file.write(orjson.dumps(figures, option=orjson.OPT_INDENT_2))
         for key, names in NAMES.items():
             panel = {name: [figures[key][kind]["mean"]] for kind, name in names.items()}
-            plot(Path(out, PLOTS[key]), {TITLES[key]: panel}, bars=True, form=FORMS[key])
+            plot(user_path(out) / PLOTS[key], {TITLES[key]: panel}, bars=True, form=FORMS[key])
     return figures

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from structattack.engine.data.schemes import spans, split_label
 from structattack.engine.errors import UserError
+from structattack.engine.report.rows import UNTESTED
 from structattack.engine.victims.checkpoint import Checkpoint
 from structattack.engine.victims.families import is_known
 from structattack.engine.victims.precision import true_fp32
@@ -34,7 +35,7 @@ def measure(checkpoint: Checkpoint, rows: Iterable[Row]) -> dict[str, Any]:
     total = unusable = 0
     rows = iter(rows)
     while part := list(islice(rows, _ROWS)):
-        usable = [row for row in part if row["status"] not in ("invalid", "too_long")]
+        usable = [row for row in part if row["status"] not in UNTESTED]
         total, unusable = total + len(part), unusable + len(part) - len(usable)
         for name, value in (*_falls(checkpoint, usable), *_similarities(checkpoint, usable)):
             found[name].append(value)

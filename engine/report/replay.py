@@ -10,14 +10,14 @@ from typing import Any
 
 from structattack.engine.attacks.baseline import Baseline
 from structattack.engine.attacks.options import AttackOptions
-from structattack.engine.attacks.registry import make_attack
 from structattack.engine.attacks.structure import StructureAttack, answers
 from structattack.engine.attacks.viba_rules import Candidate, candidates
-from structattack.engine.errors import UserError
+from structattack.engine.errors import UserError, describe, forbid_exit
 from structattack.engine.report.options import CompareOptions
 from structattack.engine.report.paired import Difference, Paired
 from structattack.engine.report.rows import ATTACKED, Row, example_score, f1_parts, paired_rows
 from structattack.engine.runtime.folder import read_manifest
+from structattack.engine.runtime.manifest import attack_of
 from structattack.engine.victims.sample import BUILT_IN
 
 # From the new run's row and an old example to the new model's answer for it, if any, and whether that is a success.
@@ -32,13 +32,13 @@ class Replay:
     lost: int  # the attack could not make these edits for the new model, as when that misses the entity
 
 
+@forbid_exit()
 def replay(
     old: str | Path, new: str | Path, options: CompareOptions, progress: Callable[[int], None] | None
 ) -> tuple[Replay, Difference | None]:
     """Also the two models' scores on the examples that have gold labels."""
     manifest = read_manifest(new)
-    search = AttackOptions(**manifest["options"]["search"])
-    attack = make_attack(search, manifest["directory"])
+    search, attack = attack_of(manifest)
     judge, outcomes, scores = _judge(manifest, attack, options), Counter[str](), Paired()
     cases = ((before, after, example) for before, after in paired_rows(old, new) for example in before["examples"])
     for before, after, example in islice(cases, options.replay_limit):
@@ -47,7 +47,7 @@ def replay(
         except FloatingPointError:
             predicted, breaks = None, False
         except Exception as error:
-            raise UserError(f"Row {before['index']} cannot be replayed: {type(error).__name__}: {error}") from error
+            raise UserError(f"Row {before['index']} cannot be replayed: {describe(error)}") from error
         lost = predicted is None or not _in_reach(attack, search, after, example)
         outcomes["lost" if lost else "still_break" if breaks else "resisted"] += 1
         was = example_score(before, example)

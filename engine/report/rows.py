@@ -1,9 +1,11 @@
 """What a result row says, whatever the attack and the task."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from structattack.engine.attacks.results import new_example
 from structattack.engine.data.schemes import spans
 from structattack.engine.errors import UserError
 from structattack.engine.runtime.folder import read_results, read_run
@@ -11,6 +13,7 @@ from structattack.engine.scoring.syntax import universal
 
 Row = dict[str, Any]
 ATTACKED = ("success", "resisted", "budget")  # the statuses that a success rate is over
+UNTESTED = ("too_long", "invalid")
 SCORE_NAMES = {"ner": "F1", "pos": "Accuracy", "parse": "UAS"}
 
 # By entity type, tag or relation, and for all of them under None: [right, predicted, gold].
@@ -46,6 +49,17 @@ def paired_rows(old: str | Path, new: str | Path) -> Iterator[tuple[Row, Row]]:
                 "the same --type-map."
             )
         yield before, after
+
+
+def with_gold_of(row: Any, other: Row) -> Row:
+    """The row as its run would have scored it with the gold that `other`, the same sentence, has."""
+    if "gold" in row or "gold" not in other or "tokens" not in row:
+        return row
+    row = row | {key: other[key] for key in ("gold", "gold_relations") if key in other}
+    if "task" not in row:
+        examples = (new_example(row, example["edits"], example["predicted"]) for example in row["examples"])
+        row["examples"] = list(islice((example for example in examples if example["labels"]), 1))
+    return row
 
 
 def aligned(words: int, edits: list[Row]) -> list[tuple[int | None, int | None]]:

@@ -9,13 +9,13 @@ from typing import Any
 
 from structattack.engine.attacks.baseline import Baseline
 from structattack.engine.attacks.block import Attack
-from structattack.engine.attacks.options import REFERENCES, TAGGER, AttackOptions
-from structattack.engine.attacks.registry import make_attack
+from structattack.engine.attacks.options import REFERENCES, TAGGER
 from structattack.engine.attacks.results import Result, new_example
 from structattack.engine.attacks.structure import StructureAttack
-from structattack.engine.errors import UserError
-from structattack.engine.runtime.folder import read_manifest, read_results
+from structattack.engine.errors import UserError, describe, forbid_exit
+from structattack.engine.runtime.folder import pick_results, read_run
 from structattack.engine.runtime.job import Job
+from structattack.engine.runtime.manifest import attack_of, locations
 from structattack.engine.victims.load import load_plain
 from structattack.engine.victims.locate import Location, locate, recheck
 from structattack.engine.victims.options import Device, VictimOptions
@@ -28,12 +28,14 @@ _JUDGES = (*REFERENCES, TAGGER)
 class Verification:
     examples: int = 0
     failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what a pass does not show
 
     @property
     def passed(self) -> bool:
         return not self.failures
 
 
+@forbid_exit()
 def verify(
     run: str | Path,
     *,
@@ -47,31 +49,34 @@ def verify(
 
     `victim` says where the run's victim is now, if it has moved. `progress` gets the examples done so far.
     """
-    manifest = read_manifest(run)
+    manifest, summary = read_run(run)
     if manifest["location"] is None:
         raise UserError(f"{run} was generated with no victim, so it claims no success to replay.")
     location, options = victim_of(manifest, victim, device, trust_model)
-    search = AttackOptions(**manifest["options"]["search"])
-    attack = make_attack(search, manifest["directory"])
+    search, attack = attack_of(manifest)
     replay: Callable[[Any], Iterator[str]]
     if isinstance(attack, StructureAttack):
-        judges = {role: Location(**other) for role, other in manifest["locations_beside"].items() if role in _JUDGES}
+        judges = {role: other for role, other in locations(manifest).items() if role in _JUDGES}
         for other in judges.values():
-            recheck(other, other.fingerprint)
+            recheck(other)
         replay = partial(_structure_faults, attack=attack, models=Job(location, judges, options, search, [], "").load())
     else:
         replay = partial(faults, attack=attack, victim=load_plain(location, options))
     outcome = Verification()
-    for row in islice(read_results(run), rows):
+    for row in islice(pick_results(run, summary, [True]), rows):
         try:
             outcome.failures += list(replay(row))
         except FloatingPointError as error:
             outcome.failures += [f"row {row['index']}: {error}"] * len(row["examples"])
         except Exception as error:
-            raise UserError(f"Row {row['index']} cannot be replayed: {type(error).__name__}: {error}") from error
+            raise UserError(f"Row {row['index']} cannot be replayed: {describe(error)}") from error
         outcome.examples += len(row["examples"])
         if progress and row["examples"]:
             progress(outcome.examples)
+    if not outcome.examples:
+        outcome.notes.append("Nothing was verified, since there is no example. That says nothing of the model.")
+    if not summary["complete"]:
+        outcome.notes.append(f"The run stopped after {summary['rows']:,} rows, before the end of its input.")
     return outcome
 
 
@@ -79,8 +84,9 @@ def victim_of(
     manifest: dict[str, Any], moved_to: str | None, device: Device, trust_model: bool
 ) -> tuple[Location, VictimOptions]:
     """A run's victim, checked to be the same model."""
-    location = locate(moved_to) if moved_to else Location(**manifest["location"])
-    recheck(location, manifest["victim"])
+    recorded = locations(manifest)["victim"]
+    location = locate(moved_to) if moved_to else recorded
+    recheck(location, recorded)
     return location, replace(VictimOptions(**manifest["options"]["victim"]), device=device, trust_model=trust_model)
 
 

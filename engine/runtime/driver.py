@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, Protocol
 
+from structattack.engine.errors import forbid_exit
 from structattack.engine.runtime.bundle import Bundle, Stream, split
 from structattack.engine.runtime.shard import Shard, Worker
 
@@ -45,7 +46,8 @@ class InProcess:
 
     def collect(self) -> list[Shard]:
         new, self._new = self._new, []
-        shard = self._worker.exchange(new)
+        with forbid_exit():
+            shard = self._worker.exchange(new)
         self._busy -= 1
         self.workers = [shard.worker]
         return [shard]

@@ -4,77 +4,105 @@ Shards are committed in input order, so the results are always a prefix of the i
 and then summary.json, each by an atomic rename; the summary's `rows` says how far the run has come.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
-from itertools import compress, cycle
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from structattack.engine.attacks.options import AttackOptions
-from structattack.engine.data.durable import hold, read_json, write_durably
-from structattack.engine.data.options import ReadOptions
+from structattack.engine.data.durable import DRAFT, READY, discard_draft, hold, promote_draft, read_json, write_durably
+from structattack.engine.data.files import user_path
+from structattack.engine.data.shapes import NUMBER, read_shaped, require_shape
 from structattack.engine.errors import UserError
-from structattack.engine.option import flag
-from structattack.engine.victims.options import VictimOptions
+from structattack.engine.runtime.lines import read_rows
 
 FORMAT = 1
 MANIFEST, SUMMARY, RESULTS, REPORT = "manifest.json", "summary.json", "results", "report.html"
 ANEW = "Pass another --out, or --overwrite to discard the earlier results."
 
+_MANIFEST_SHAPE = {
+    "options": {"attack": str, "search": dict, "victim": {"victim": str | None}, "read": dict},
+    "data": {str: str},
+    "victim": str | None,
+    "beside": dict,
+    "location": dict | None,
+    "locations_beside": {str: dict},
+    "directory": str,
+    "versions": dict,
+}
+_LOCATION_SHAPE = {"kind": str, "name": str, "fingerprint": str}
+_SUMMARY_SHAPE = {
+    **dict.fromkeys(("rows", "bytes", "examples", "queries"), int),
+    **dict.fromkeys(("asr", "asr_upper"), NUMBER | None),
+    **dict.fromkeys(("clean", "estimate"), dict | None),
+    "complete": bool,
+    "seconds": {"startup": NUMBER, "attack": NUMBER},
+    "statuses": dict.fromkeys(("success", "resisted", "budget", "too_long", "invalid"), int),
+    "counts": {str: int},
+    "warnings": [str],
+    "workers": [dict],
+}
+
 
 def read_manifest(run: str | Path) -> dict[str, Any]:
-    path = Path(run) / MANIFEST
+    if (user_path(run) / READY).exists():
+        raise UserError(f"{run} is halfway through being replaced. Run its command again, without --overwrite.")
+    return _manifest(user_path(run))
+
+
+def _manifest(run: Path) -> dict[str, Any]:
+    path = run / MANIFEST
     if not path.is_file():
         raise UserError(f"{run} is not a run folder: it has no {MANIFEST}.")
     manifest = read_json(path)
+    require_shape(path, manifest, dict)
     if manifest.get("format") != FORMAT:
         raise UserError(f"{path} has format {manifest.get('format')}; this structattack reads format {FORMAT}.")
+    require_shape(path, manifest, _MANIFEST_SHAPE)
+    for location in filter(None, (manifest["location"], *manifest["locations_beside"].values())):
+        require_shape(path, location, _LOCATION_SHAPE, "location")
     return manifest
+
+
+def is_run(path: Path) -> bool:
+    """Other programs write a manifest.json too, so its name and its `format` prove nothing."""
+    try:
+        return bool(_manifest(path))
+    except UserError:
+        return False
 
 
 def read_summary(run: str | Path) -> dict[str, Any] | None:
     """None until the first shard is committed."""
-    path = Path(run) / SUMMARY
-    return read_json(path) if path.is_file() else None
-
-
-def read_results(run: str | Path) -> Iterator[dict[str, Any]]:
-    """The committed result rows of a run, in input order."""
-    return pick_results(run, [True])
-
-
-def pick_results(run: str | Path, picks: Sequence[bool]) -> Iterator[dict[str, Any]]:
-    """The rows at which `picks`, repeated, is true. The others are not parsed."""
-    read_manifest(run)
-    wanted = cycle(picks)
-    for path in _committed(Path(run)):
-        with path.open("rb", buffering=1 << 20) as lines:
-            for number, line in compress(enumerate(lines, 1), wanted):
-                try:
-                    yield orjson.loads(line)
-                except orjson.JSONDecodeError as error:
-                    raise UserError(f"{path}:{number}: {error.msg}") from None
+    path = user_path(run) / SUMMARY
+    return read_shaped(path, _SUMMARY_SHAPE) if path.is_file() else None
 
 
 def read_run(run: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The manifest and the summary of a run that has results."""
-    return read_manifest(run), _required_summary(Path(run))
-
-
-def _required_summary(run: Path) -> dict[str, Any]:
-    summary = read_summary(run)
+    manifest, summary = read_manifest(run), read_summary(run)
     if summary is None:
         raise UserError(f"{run} has no {SUMMARY}: no row of it is finished, or the file was removed.")
-    return summary
+    return manifest, summary
 
 
-def _committed(run: Path) -> list[Path]:
+def read_results(run: str | Path) -> Iterator[dict[str, Any]]:
+    """The committed result rows of a run, in input order."""
+    yield from pick_results(run, read_run(run)[1], [True])
+
+
+def pick_results(run: str | Path, summary: dict[str, Any], picks: Sequence[bool]) -> Iterator[dict[str, Any]]:
+    """Of the rows that `summary` counts, those at which `picks`, repeated, is true. The others are not parsed."""
+    wanted = cycle(picks)
+    for path in committed_files(user_path(run), summary):
+        yield from read_rows(path, wanted)
+
+
+def committed_files(run: Path, summary: dict[str, Any]) -> list[Path]:
     """The result files that the summary vouches for, checked to be all there."""
-    summary = _required_summary(run)
-    paths = [path for path in _result_files(run) if path.name < _name(summary["rows"])]
+    paths = [path for path in _result_files(run) if int(path.stem) < summary["rows"]]
     size = sum(path.stat().st_size for path in paths)
     if size != summary["bytes"]:
         raise UserError(
@@ -84,40 +112,73 @@ def _committed(run: Path) -> list[Path]:
     return paths
 
 
+def reserved_paths(run: Path) -> list[Path]:
+    """What only the run itself may write to."""
+    return [run / name for name in (MANIFEST, SUMMARY, RESULTS, REPORT, DRAFT)]
+
+
 def _result_files(run: Path) -> list[Path]:
-    return sorted((run / RESULTS).glob("[0-9]*.jsonl"))
-
-
-def _name(first_row: int) -> str:
-    return f"{first_row:012d}.jsonl"
+    return sorted((run / RESULTS).glob("[0-9]" * 12 + ".jsonl"))
 
 
 class RunFolder:
     """The only writer of a run folder, for as long as `open_folder` holds its lock."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, is_draft: bool = False) -> None:
+        self.path, self._is_draft = path, is_draft
+
+    @property
+    def draft(self) -> "RunFolder":
+        """Where the run grows that is to replace this one."""
+        return RunFolder(self.path / DRAFT, is_draft=True)
+
+    def earlier(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        """The manifest and the summary of the rows that are here, if there are any."""
+        if (self.path / SUMMARY).is_file():
+            return read_run(self.path)
+        if any(int(path.stem) for path in _result_files(self.path)):  # a kill leaves the first at most
+            raise UserError(f"{self.path} holds results, but its {SUMMARY} is gone.")
+        return None
+
+    def afresh(self) -> "RunFolder":
+        """Where to start again from the first row. Results that are here stay until `finish`."""
+        discard_draft(self.path)
+        return self.draft if (self.path / SUMMARY).exists() or _result_files(self.path) else self
 
     def begin(self, manifest: dict[str, Any]) -> None:
         self._write(self.path / MANIFEST, orjson.dumps({"format": FORMAT, **manifest}, option=orjson.OPT_INDENT_2))
         if (self.path / REPORT).is_file():  # it describes the rows before this start
             (self.path / REPORT).unlink()
 
-    def commit(self, first_row: int, lines: bytes, summary: dict[str, Any]) -> None:
-        self._write(self.path / RESULTS / _name(first_row), lines)
+    def commit(self, first_row: int, lines: Iterable[bytes], summary: dict[str, Any]) -> None:
+        self._write(self.path / RESULTS / f"{first_row:012d}.jsonl", lines)
         self.summarise(summary)
 
     def summarise(self, summary: dict[str, Any]) -> None:
         self._write(self.path / SUMMARY, orjson.dumps(summary, option=orjson.OPT_INDENT_2))
 
-    def _write(self, path: Path, content: bytes) -> None:
-        try:
+    def finish(self) -> None:
+        """A draft now takes the place of the run that it was made to replace."""
+        if self._is_draft:
+            run = self.path.parent
+            with _writing(run):
+                promote_draft(run, [run / REPORT, *_result_files(run)])
+
+    def _write(self, path: Path, content: bytes | Iterable[bytes]) -> None:
+        """A run that its owner has made private stays so."""
+        with _writing(path):
             path.parent.mkdir(exist_ok=True)
-            write_durably(path, content, self.path)
-        except OSError as error:
-            raise UserError(
-                f"Cannot write {path}: {error.strerror}. Finished rows are kept; the same command resumes."
-            ) from None
+            write_durably(path, content, self.path, like=(self.path.parent if self._is_draft else self.path) / MANIFEST)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {path}: {error.strerror}. Finished rows are kept; the same command resumes."
+        ) from None
 
 
 @contextmanager
@@ -127,63 +188,15 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
     busy = f"Another run is writing to {path}. Wait for it, or pass another --out."
     with ExitStack() as stack:
         try:
-            stack.enter_context(hold(path, MANIFEST, foreign=foreign, busy=busy))
+            stack.enter_context(hold(path, _has_manifest, foreign=foreign, busy=busy))
         except OSError as error:
             raise UserError(f"Cannot use {path} as the run folder: {error.strerror}.") from None
         yield RunFolder(path)
 
 
-def check_resumable(run: Path, identity: dict[str, Any]) -> dict[str, Any] | None:
-    """The summary to resume from, if any. Refuses, by name, whatever differs from the run that was begun."""
-    manifest = read_manifest(run) if (run / MANIFEST).exists() else {}
-    summary = read_summary(run)
-    if summary is None:
-        if any(path.name != _name(0) for path in _result_files(run)):  # a kill leaves the first at most
-            raise UserError(f"{run} holds results, but its {SUMMARY} is gone. {ANEW}")
-        return None
-    changes = list(_differences({key: manifest[key] for key in identity}, identity))
-    if changes:
-        raise UserError(f"{run} holds a different run: {'; '.join(changes[:5])}. {ANEW}")
+def _has_manifest(path: Path) -> bool:
+    """A manifest.json that is not a run's is refused with the cause."""
     try:
-        _committed(run)
+        return (path / MANIFEST).exists() and bool(_manifest(path))
     except UserError as error:
-        raise UserError(f"{error} {ANEW}") from None
-    return summary
-
-
-def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
-    for path in old["data"] | new["data"]:
-        if path not in old["data"] or path not in new["data"]:
-            yield f"input {path} is {'new' if path in new['data'] else 'missing'}"
-        elif old["data"][path] != new["data"][path]:
-            yield f"input {path} has changed"
-    if old["data"] == new["data"] and list(old["data"]) != list(new["data"]):
-        yield "the input files are in another order"
-    before, after = flat_options(old["options"]), flat_options(new["options"])
-    for name, value in after.items():
-        if before.get(name, value) != value:
-            yield f"{flag(name)} was {before[name]} and is now {value}"
-    if old["victim"] != new["victim"] and before["victim"] == after["victim"]:
-        yield f"the victim {after['victim']} has changed"
-    for role in old["beside"].keys() & new["beside"].keys():
-        if old["beside"][role] != new["beside"][role]:
-            yield f"the {role} has changed"
-
-
-def default_options() -> dict[str, Any]:
-    """By name, as a manifest gives them back."""
-    return orjson.loads(orjson.dumps(asdict(VictimOptions()) | asdict(AttackOptions()) | asdict(ReadOptions())))
-
-
-def flat_options(options: dict[str, Any]) -> dict[str, Any]:
-    """A manifest's options by name. One that did not exist when it was written counts as its default."""
-    return default_options() | options["victim"] | options["search"] | options["read"]
-
-
-def discard(run: Path) -> None:
-    """Remove an earlier run's results, and nothing else that the folder holds."""
-    if (run / MANIFEST).exists():
-        read_manifest(run)  # some other program's manifest.json gives no right to delete
-        (run / SUMMARY).unlink(missing_ok=True)
-        for path in _result_files(run):
-            path.unlink()
+        raise UserError(f"{error} So {path} is not taken for a run folder. Pass another --out.") from None

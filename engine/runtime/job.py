@@ -44,6 +44,11 @@ class Job:
     attack: AttackOptions
     sample: list[list[str]]
     directory: str  # where the command was given
+    attack_source: Location | None = None  # of a user's own attack
+
+    @property
+    def locations(self) -> list[Location]:
+        return [it for it in (self.location, self.attack_source, *self.beside.values()) if it]
 
     def start(self, threads: int | None) -> Worker:
         """This is where torch is first imported, so a driver of Ray actors never pays for it."""

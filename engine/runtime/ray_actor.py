@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from structattack.engine.errors import UserError
+from structattack.engine.errors import UserError, describe, origin
 from structattack.engine.runtime.bundle import Bundle
 from structattack.engine.runtime.job import Job
 from structattack.engine.runtime.shard import Shard
@@ -24,7 +24,7 @@ def settle(directory: str, locations: Iterable[Location], on_gpu: bool, threads:
     host = ray.util.get_node_ip_address()
     try:
         for location in locations:
-            recheck(location, location.fingerprint)
+            recheck(location)
     except UserError as error:
         raise UserError(f"On node {host}: {error} Every node needs the same models at the same paths.") from None
     return host
@@ -34,7 +34,7 @@ class Actor:
     def load(self, job: Job, on_gpu: bool, threads: int) -> dict[str, Any]:
         import ray
 
-        host = settle(job.directory, filter(None, (job.location, *job.beside.values())), on_gpu, threads)
+        host = settle(job.directory, job.locations, on_gpu, threads)
         self._worker = replace(job, victim=replace(job.victim, device="cuda" if on_gpu else "cpu")).start(threads)
         self._place = {
             "host": host,
@@ -45,6 +45,11 @@ class Actor:
         return self._worker.describe() | self._place
 
     def exchange(self, bundles: list[Bundle]) -> Shard:
-        shard = self._worker.exchange(bundles)
+        try:
+            shard = self._worker.exchange(bundles)
+        except UserError:
+            raise
+        except Exception as error:  # such as a fault in a user's attack, whose place only this process knows
+            raise UserError(f"{describe(error)}, at {origin(error)}.") from error
         shard.worker |= self._place
         return shard

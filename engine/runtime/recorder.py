@@ -7,8 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
-import orjson
-
 from structattack.engine.runtime.folder import RunFolder
 from structattack.engine.runtime.shard import Shard
 from structattack.engine.runtime.tally import examples
@@ -72,9 +70,9 @@ class Recorder:
 def _cut(shard: Shard, wanted: int) -> Shard:
     """The shard up to the row that brings its examples to `wanted`."""
     results = []
-    for line in shard.lines.splitlines():
-        results.append(orjson.loads(line))
-        if (wanted := wanted - len(results[-1]["examples"])) <= 0:
+    for result in shard.lines.rows():
+        results.append(result)
+        if (wanted := wanted - len(result["examples"])) <= 0:
             break
     kept = Shard.encoded(results)
     kept.counts.update({key: count for key, count in shard.counts.items() if key.startswith("tokens:")})

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from structattack.engine.attacks.requests import Ask, Confirm, Encode, Search, Tag
+from structattack.engine.errors import ModelFailure, RandomVictim, describe, is_out_of_memory
 from structattack.engine.runtime.lanes import Job, Lanes
 from structattack.engine.victims.protocol import Divisible, Launch, Reply, Splices, Victim, ranges
 from structattack.engine.victims.screen import ScreenFailure
@@ -18,18 +19,15 @@ from structattack.engine.victims.screen import ScreenFailure
 type Task[T] = Generator[Launch | Divisible | None, list[Job] | None, T]
 
 
-class ModelFailure(Exception):
-    """A model raised. Unlike a fault in an attack, this may be down to one row."""
-
-
 @contextmanager
 def _in_model() -> Iterator[None]:
+    """A user's function raises `ModelFailure` itself, so any lack of memory that is seen here is our own."""
     try:
         yield
-    except ScreenFailure:
+    except (ScreenFailure, ModelFailure, RandomVictim):
         raise
     except Exception as error:
-        raise ModelFailure(f"{type(error).__name__}: {error}") from error
+        raise (MemoryError if is_out_of_memory(error) else ModelFailure)(describe(error)) from error
 
 
 class _Wait(NamedTuple):

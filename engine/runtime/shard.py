@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import orjson
-
 from structattack.engine.attacks.baseline import Baseline
 from structattack.engine.attacks.block import BREATH, Attack, SearchRows, attack_rows, search_entities
 from structattack.engine.attacks.closeness import score_similarity
@@ -20,10 +18,11 @@ from structattack.engine.attacks.requests import VICTIM, Search
 from structattack.engine.attacks.results import Result, invalid_result
 from structattack.engine.attacks.structure import StructureAttack
 from structattack.engine.data.sentence import Invalid, Sentence
-from structattack.engine.errors import UserError, VictimDown
+from structattack.engine.errors import ModelFailure, UserError, VictimDown
 from structattack.engine.runtime.bundle import Bundle, split
 from structattack.engine.runtime.lanes import most_lanes
-from structattack.engine.runtime.scheduler import ModelFailure, Scheduler, Task, serve
+from structattack.engine.runtime.lines import Lines
+from structattack.engine.runtime.scheduler import Scheduler, Task, serve
 from structattack.engine.runtime.tally import tally
 from structattack.engine.victims.sample import BUILT_IN
 from structattack.engine.victims.screen import ScreenFailure
@@ -41,7 +40,7 @@ class Shard:
     start: int
     rows: int
     results: list[Result] = field(default_factory=list)
-    lines: bytes = b""
+    lines: Lines = field(default_factory=Lines)
     counts: Counter[str] = field(default_factory=Counter)
     size: int = 0  # of the input
     seconds: float = 0.0
@@ -50,8 +49,7 @@ class Shard:
 
     @staticmethod
     def encoded(results: list[Result]) -> "Shard":
-        lines = b"".join([orjson.dumps(result, option=orjson.OPT_APPEND_NEWLINE) for result in results])
-        return Shard(results[0]["index"], len(results), lines=lines, counts=tally(results))
+        return Shard(results[0]["index"], len(results), lines=Lines.of(results), counts=tally(results))
 
 
 def give_up(bundle: Bundle, cause: str) -> Result:
@@ -117,12 +115,11 @@ class Worker:
             return Shard(bundle.start, len(bundle), abandoned=True, worker=self.describe())
         shard = Shard(bundle.start, len(bundle), size=bundle.size)
         if self._encode:
-            parts = []
             for low in range(0, len(results), BREATH):
-                parts.append(Shard.encoded(results[low : low + BREATH]))
-                shard.counts.update(parts[-1].counts)
+                part = Shard.encoded(results[low : low + BREATH])
+                shard.counts.update(part.counts)
+                shard.lines.pieces += part.lines.pieces
                 yield None
-            shard.lines = b"".join(part.lines for part in parts)
         else:
             shard.results = results
         tokens, self._reported = Counter(self.victim.tokens) - self._reported, Counter(self.victim.tokens)
@@ -132,7 +129,7 @@ class Worker:
         return shard
 
     def _results(self, bundle: Bundle) -> Task[list[Result]]:
-        """If the victim raises, split and split again until the row at fault stands alone."""
+        """If the victim raises or memory runs out, split and split again until the row at fault stands alone."""
         failures = 0
         while True:
             try:
@@ -145,6 +142,12 @@ class Worker:
                 continue
             except ModelFailure as failure:
                 cause = str(failure)
+            except MemoryError as error:
+                if len(bundle) == 1:
+                    raise UserError(
+                        f"structattack ran out of memory on row {bundle.start:,} ({str(error) or 'MemoryError'}). "
+                        "Finished rows are kept; the same command resumes, with more memory or fewer workers."
+                    ) from error
             yield from self._check_health()
             failures += 1
             if len(bundle) > 1:
@@ -161,7 +164,7 @@ class Worker:
             try:
                 yield from serve(self._probe(), self._models)
                 return
-            except ScreenFailure:
+            except (ScreenFailure, MemoryError):
                 return
             except ModelFailure as failure:
                 if wait is None:

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from structattack.engine.data.files import expand
 from structattack.engine.data.options import ExportOptions
+from structattack.engine.data.output import require_not_input
 from structattack.engine.data.sentence import Sentence
 from structattack.engine.data.writers import Provenance, open_writer
 from structattack.engine.models.config import Task
@@ -32,7 +34,8 @@ class Corpora:
             steps.root / "data" / f"{name}.{extension}" for name in ("test", "train", "dev")
         )
 
-        def write(_: Path) -> None:
+        def write(folder: Path) -> None:
+            require_not_input([folder], expand(list(names.values()))[0], "Pass another --out.")
             for path, sentences in (self.test_file, self.test), (self.sources_file, sources), (self.dev_file, self.dev):
                 write_sentences(path, sentences)
 

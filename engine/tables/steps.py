@@ -32,7 +32,7 @@ from structattack.engine.victims.options import VictimOptions
 
 Say = Callable[[str], None]
 
-_RECORD = "step.json"
+_RECORD, _LOCKS = "step.json", ".locks"
 _LOG_SECONDS = 30
 
 
@@ -158,7 +158,7 @@ class _Rows(Observer):
 @contextmanager
 def exclusive(root: Path, name: str, say: Say) -> Iterator[None]:
     """Waits for any other command that holds `name`."""
-    lock = FileLock(root / ".locks" / name)
+    lock = FileLock(root / _LOCKS / name)
     try:
         try:
             lock.acquire(blocking=False)
@@ -171,6 +171,11 @@ def exclusive(root: Path, name: str, say: Say) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_study(root: Path) -> bool:
+    """Whether steps were taken in this folder. A copy of one may lack the hidden locks."""
+    return (root / _LOCKS).is_dir() or (root / "data" / _RECORD).is_file()
 
 
 def digest(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from structattack.engine.data.files import user_path
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.tables.humans import humans
 from structattack.engine.tables.options import StructuredOptions, TablesOptions
@@ -26,9 +27,9 @@ def structured_tables(
 ) -> dict[str, Table]:
     """Build the tables into `out`, with their steps under `out/parse` or `out/pos`. The same call resumes."""
     options, structured = options or TablesOptions(), structured or StructuredOptions()
-    names, steps = chosen(_TABLES, options.only), Steps(Path(out, structured.task), options, say)
+    names, steps = chosen(_TABLES, options.only), Steps(user_path(out) / structured.task, options, say)
     if structured.unseen:
         read_unseen(structured.unseen)  # refused now, not after hours of other tables
-    claim(Path(out), say)
+    claim(steps.root, say)
     study = Study(steps, Splits(str(train), str(dev), str(test), read or ReadOptions()), structured)
     return publish(steps.root, _TABLES, names, study, say)

@@ -11,7 +11,7 @@ from structattack.engine.data.durable import read_json
 from structattack.engine.data.output import new_file
 from structattack.engine.errors import UserError
 from structattack.engine.tables.columns import COLUMNS
-from structattack.engine.tables.steps import Say, exclusive, write_json
+from structattack.engine.tables.steps import Say, exclusive, is_study, write_json
 
 Figures = dict[str, Any]  # `name`, and keys of COLUMNS. Shares run from 0 to 1, and a list has one figure a seed.
 
@@ -76,13 +76,25 @@ def chosen(builders: Mapping[str, Any], only: list[str] | None) -> list[str]:
     return [name for name in builders if not only or name in only]
 
 
-def claim(out: Path, say: Say) -> None:
-    """Mark a tables folder with its version, or refuse one of another."""
+def claim(root: Path, say: Say) -> None:
+    """Mark the folder above a study's `root` as one of tables. Where either holds someone else's files, refuse."""
+    out, version = root.parent, root.parent / _VERSION
+    if version.exists():
+        found = read_json(version)
+        foreign = [] if isinstance(found, dict) and found.keys() == {"format"} else [version]
+    else:
+        foreign = [out / name for name in (JSON, MARKDOWN) if (out / name).exists()]
+    if root.exists() and not (version.exists() and is_study(root)) and (root.is_file() or any(root.iterdir())):
+        foreign.append(root)
+    if foreign:
+        raise UserError(
+            f"{foreign[0]} was not made by `structattack tables`, which would write there. Pass another --out."
+        )
     with exclusive(out, _VERSION, say):
-        if not (out / _VERSION).exists():
-            write_json(out / _VERSION, {"format": FORMAT})
-        if (found := read_json(out / _VERSION).get("format")) != FORMAT:
-            raise UserError(f"{out / _VERSION} has format {found}; this structattack reads format {FORMAT}.")
+        if not version.exists():
+            write_json(version, {"format": FORMAT})
+        if (found := read_json(version)["format"]) != FORMAT:
+            raise UserError(f"{version} has format {found}; this structattack reads format {FORMAT}.")
 
 
 def publish(

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from structattack.engine.data.files import user_path
 from structattack.engine.data.options import ReadOptions
 from structattack.engine.errors import UserError
 from structattack.engine.tables.options import TablesOptions, VibaOptions
@@ -34,7 +35,7 @@ def viba_tables(
             raise UserError(f"The table {name} needs --victim or --encoder. Or choose others with --only.")
         if name in _ON_DEFENCES and not (viba.defence_encoder or viba.encoder):
             raise UserError(f"The table {name} needs --defence-encoder or --encoder. Or choose others with --only.")
-    claim(Path(out), say)
-    steps = Steps(Path(out, label(viba.corpus or str(Path(test).parent)) or "corpus"), options, say)
+    steps = Steps(user_path(out) / (label(viba.corpus or str(Path(test).parent)) or "corpus"), options, say)
+    claim(steps.root, say)
     study = Study(steps, Splits(str(train), str(dev), str(test), read or ReadOptions()), viba)
     return publish(steps.root, _TABLES, names, study, say)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from structattack.engine.attacks.options import DEFAULT_ENCODER, AttackOptions
+from structattack.engine.data.files import user_path
 from structattack.engine.data.words import is_unspaced
 from structattack.engine.errors import UserError
 from structattack.engine.tables.corpora import Corpora
@@ -64,7 +65,7 @@ class Study:
         steps.hand_in(self._recipes, **{label(victim): victim for victim in given})
         for model in steps.given.values():
             locate(model)
-        if options.gazetteer and not os.path.exists(options.gazetteer):
+        if options.gazetteer and not user_path(options.gazetteer).exists():
             raise UserError(f"There is no gazetteer {options.gazetteer}.")
         self.data = Corpora(steps, files, "ner")
         words = [word for sentence in self.data.test for word in sentence.tokens]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import orjson
 
+from structattack.engine.data.files import user_path
 from structattack.engine.data.options import ExportOptions, ReadOptions
 from structattack.engine.data.sentence import Sentence, quote
 from structattack.engine.data.treebank import tree_fault
@@ -52,7 +53,7 @@ def read_mixture(task: Task, training: Corpus, dev: Corpus, options: TrainOption
     kept, counts = mixture.sentences, mixture.counts
     for name in options.mix or ():
         before = len(kept)
-        is_run = os.path.isfile(os.path.join(name, MANIFEST))
+        is_run = os.path.isfile(user_path(name) / MANIFEST)
         for sentence, source in _of_run(name, task, options, counts) if is_run else _of_file(name, task, reading):
             shared = held_out.intersection((tuple(source), tuple(sentence.tokens)))
             if not shared:

@@ -5,7 +5,9 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
+from structattack.engine.data.files import user_path
 from structattack.engine.data.options import ReadOptions
+from structattack.engine.data.output import require_not_input
 from structattack.engine.data.sentence import Sentence
 from structattack.engine.data.source import sha256
 from structattack.engine.errors import UserError
@@ -23,7 +25,7 @@ from structattack.engine.training.presets import PARSERS, check_options, choose_
 from structattack.engine.training.supervised import Supervised
 from structattack.engine.training.transformer import TransformerTagger, load_encoder
 from structattack.engine.training.vectors import install_vectors, read_vectors
-from structattack.engine.victims.locate import Location, locate
+from structattack.engine.victims.locate import Location, files_of, locate
 
 _OPTIONS, _READING = TrainOptions(), ReadOptions()
 
@@ -42,7 +44,11 @@ def train(
     check_options(arch, options)
     device = choose_device(options.device)
     training, held_out = read_corpus(train, reading), read_corpus(dev, reading)
-    first = _first_model(arch, options.init, Path(out), options.task) if options.init else None
+    out, init = user_path(out), options.init and user_path(options.init)
+    encoder = _locate_encoder(options.encoder) if options.encoder else None
+    # A resumed training starts from these again, so they must outlast it unchanged.
+    require_not_input([out], files_of(encoder) if encoder else [init] if init else [], "Pass another --out.")
+    first = _first_model(arch, init, options.task) if init else None
     task = first.config.task if first else _task(arch, training, options)
     training.require(task)
     held_out.require(task)
@@ -50,7 +56,6 @@ def train(
     mixture = read_mixture(task, training, held_out, options, reading)
     sentences = training.sentences + mixture.sentences
 
-    encoder = _locate_encoder(options.encoder) if options.encoder else None
     model: Model | TransformerTagger
     save: Callable[[Path], None]
     with seeded(options.seed, device):
@@ -71,12 +76,12 @@ def train(
     identity |= {"train": training.fingerprint, "dev": held_out.fingerprint, "precision": options.precision}
     identity |= {
         "encoder": encoder and encoder.fingerprint,
-        "vectors": options.vectors and sha256(Path(options.vectors)),
+        "vectors": options.vectors and sha256(user_path(options.vectors)),
     }
     identity["max_vectors"] = options.vectors and options.max_vectors
     identity |= {"mix": mixture.fingerprint, "defence": options.defences or None}
-    identity["init"] = options.init and [sha256(Path(options.init, name)) for name in (DESCRIPTION, WEIGHTS)]
-    with open_folder(Path(out), identity, options.overwrite) as folder:
+    identity["init"] = init and [sha256(init / name) for name in (DESCRIPTION, WEIGHTS)]
+    with open_folder(out, identity, options.overwrite) as folder:
         if options.mix:
             folder.update(mixed=asdict(mixture.counts))
             if say:
@@ -91,9 +96,7 @@ def _task(arch: str, training: Corpus, options: TrainOptions) -> Task:
     return options.task or ("pos" if first.tags is None and first.pos is not None else "ner")
 
 
-def _first_model(arch: str, init: str, out: Path, task: Task | None) -> Model:
-    if Path(init).resolve() == out.resolve():
-        raise UserError(f"--init {init} is also --out; a resumed training needs it unchanged, so choose another folder")
+def _first_model(arch: str, init: Path, task: Task | None) -> Model:
     model = load_model(init)
     if model.config.arch != arch or task not in (None, model.config.task):
         raise UserError(f"--init {init} holds a {model.config.arch} model for the task {model.config.task}")
@@ -111,7 +114,7 @@ def _new_model(config: ModelConfig, sentences: Sequence[Sentence], options: Trai
     vectors = None
     if options.vectors:
         forms = {normal_form(word) for sentence in sentences for word in sentence.tokens}
-        vectors = read_vectors(Path(options.vectors), forms, options.max_vectors)
+        vectors = read_vectors(user_path(options.vectors), forms, options.max_vectors)
         config = replace(config, word_dim=len(next(iter(vectors.values()))))
     model = ARCHITECTURES[config.arch](config, Vocabulary.build(sentences, config.task, vectors))
     if vectors:

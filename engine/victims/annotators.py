@@ -10,22 +10,24 @@ import torch
 from torch import Tensor
 
 from structattack.engine.data.sentence import Sentence
-from structattack.engine.errors import UserError
+from structattack.engine.errors import ModelFailure, UserError, describe, forbid_exit
 from structattack.engine.models.base import Model
 from structattack.engine.models.checkpoint import load_model
 from structattack.engine.victims import paths
+from structattack.engine.victims.calling import Caller
 from structattack.engine.victims.checkpoint import load_checkpoint
 from structattack.engine.victims.custom import load_spacy, spacy_docs
 from structattack.engine.victims.graph import load_graph
 from structattack.engine.victims.load import pick_device, refusing
-from structattack.engine.victims.locate import Location, import_object, keep_private
+from structattack.engine.victims.locate import Location, keep_private
 from structattack.engine.victims.neural import NeuralVictim
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.sample import BUILT_IN
+from structattack.engine.victims.user_code import import_object
 from structattack.engine.victims.vocabulary import Vocabulary
 
 Annotate = Callable[[list[list[str]]], list[Sentence]]
-_CALL = 256  # sentences in a call to a callable
+_BATCH_WORDS = 4096  # in a call to a callable
 
 
 class Annotator:
@@ -34,9 +36,8 @@ class Annotator:
     gives = frozenset({"annotate"})
     screen, depth, divisible = None, 1, False
 
-    def __init__(self, annotate: Annotate, path: str, device: str, batch_blind: bool) -> None:
-        """`batch_blind` says that its answers are known not to depend on the batch."""
-        self._annotate, self._path, self._device, self._batch_blind = annotate, path, device, batch_blind
+    def __init__(self, annotate: Annotate, path: str, device: str) -> None:
+        self._annotate, self._path, self._device = annotate, path, device
         self.tokens: dict[str, int] = Counter()
         probe = annotate([BUILT_IN[1]])[0]
         self.task = "parse" if probe.heads is not None else "pos"
@@ -46,18 +47,34 @@ class Annotator:
         return self._annotate(sentences)
 
     def confirm(self, annotated: list[Sentence]) -> list[Sentence]:
-        """The answers for the same sentences, each alone."""
-        return annotated if self._batch_blind else [self.annotate([it.tokens])[0] for it in annotated]
+        """The answers for the same sentences, each alone. Those of this model do not depend on the batch."""
+        return annotated
 
     def describe(self) -> dict[str, Any]:
         return {"device": self._device, "path": self._path, "task": self.task}
+
+
+class CallableAnnotator(Annotator):
+    """Nothing is known of how it batches, so its answer for a sentence alone is the truth."""
+
+    def __init__(self, annotate: Annotate, path: str) -> None:
+        self._caller = Caller(annotate, _BATCH_WORDS)
+        super().__init__(self._caller.batched, path, "its own")
+        self._caller.check_repeatable()
+
+    def confirm(self, annotated: list[Sentence]) -> list[Sentence]:
+        confirmed = [self.annotate([it.tokens])[0] for it in annotated]
+        for batched, alone in zip(annotated, confirmed, strict=True):
+            if batched != alone:
+                self._caller.require_repeatable(alone.tokens, alone)
+        return confirmed
 
 
 class OwnAnnotator(Annotator):
     gives = frozenset({"annotate", "gradients"})
 
     def __init__(self, model: Model) -> None:
-        super().__init__(model.predict, f"{model.config.arch}, fp32", str(model.device), batch_blind=True)
+        super().__init__(model.predict, f"{model.config.arch}, fp32", str(model.device))
         self._model = model
         self.words, self.word_id = model.vocabulary.words, model.vocabulary.word_id
         self.vectors = model.word_vectors()
@@ -86,6 +103,7 @@ def load_annotator(location: Location, options: VictimOptions, sample: paths.Sam
     return _neural(paths.from_checkpoint(blank, options, device, sample), checkpoint.vocabulary)
 
 
+@forbid_exit()
 def adopt_annotator(model: Any, name: str = "The victim", task: str = "auto") -> Annotator:
     """`model` is one of our own, a spaCy pipeline or a callable."""
     if isinstance(model, Annotator):
@@ -97,11 +115,11 @@ def adopt_annotator(model: Any, name: str = "The victim", task: str = "auto") ->
     is_spacy = type(model).__module__.startswith("spacy.")
     try:
         annotate = _spacy(model, task) if is_spacy else _callable(model)
-        return Annotator(annotate, "spaCy" if is_spacy else "callable", "its own", batch_blind=False)
-    except Exception as error:
+        return CallableAnnotator(annotate, "spaCy" if is_spacy else "callable")
+    except ModelFailure as error:
         raise UserError(
             f"{name} must take a list of word lists and return, for each, its tags, its heads, or a dict of "
-            f"heads and relations, but on a first sentence: {type(error).__name__}: {error}"
+            f"heads and relations, but on a first sentence: {describe(error)}"
         ) from error
 
 
@@ -123,7 +141,7 @@ def _neural(victim: NeuralVictim, vocabulary: Vocabulary) -> Annotator:
                 sentence.pos = [vocabulary.labels[label] for label in row.tolist()]
         return found
 
-    return Annotator(annotate, victim.exact.name, victim.describe()["device"], batch_blind=True)
+    return Annotator(annotate, victim.exact.name, victim.describe()["device"])
 
 
 def _spacy(nlp: Any, task: str) -> Annotate:
@@ -140,8 +158,7 @@ def _spacy(nlp: Any, task: str) -> Annotate:
 
 def _callable(function: Callable[[list[list[str]]], Any]) -> Annotate:
     def annotate(sentences: list[list[str]]) -> list[Sentence]:
-        groups = (sentences[low : low + _CALL] for low in range(0, len(sentences), _CALL))
-        answers = [answer for group in groups for answer in function([list(words) for words in group])]
+        answers = list(function([list(words) for words in sentences]))
         if len(answers) != len(sentences):
             raise ValueError(f"it gave {len(answers)} answers for {len(sentences)} sentences")
         return list(map(_sentence, sentences, answers))

@@ -14,6 +14,7 @@ import torch
 from structattack.engine.data.schemes import from_spans
 from structattack.engine.errors import UserError
 from structattack.engine.victims.answering import Table, download, scheme_of, verdicts
+from structattack.engine.victims.calling import Caller
 from structattack.engine.victims.lexicon import number, pool_words
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.protocol import Launch, Plain, Pool, Splices, offsets, ranges
@@ -25,25 +26,31 @@ Tagger = Callable[[list[list[str]]], Sequence[Sequence[str]]]
 
 _MASK = "[MASK]"
 _BATCH_WORDS = 2048
+_REPEAT_EVERY = 32  # of the sentences that are asked alone, one in so many is asked twice
 _CPU = torch.device("cpu")
 
 
-def call(tagger: Tagger, sentences: list[list[str]]) -> list[list[str]]:
-    """The tagger's answer, checked to have one tag for each word."""
-    lengths = list(map(len, sentences))
-    answer = [list(tags) for tags in tagger(sentences)]
-    if len(answer) != len(lengths):
-        raise ValueError(f"it gave {len(answer)} lists of tags for {len(lengths)} sentences")
-    for tags, length in zip(answer, lengths, strict=True):
-        if len(tags) != length:
-            raise ValueError(f"it gave {len(tags)} tags for {length} words")
-    return answer
+def tag_caller(tagger: Tagger, options: VictimOptions) -> Caller[list[str]]:
+    """Its answers are checked to have one tag for each word."""
+
+    def checked(sentences: list[list[str]]) -> list[list[str]]:
+        answer = [list(tags) for tags in tagger(list(map(list, sentences)))]  # copies, which the tagger may change
+        if len(answer) != len(sentences):
+            raise ValueError(f"it gave {len(answer)} lists of tags for {len(sentences)} sentences")
+        for tags, words in zip(answer, sentences, strict=True):
+            if len(tags) != len(words):
+                raise ValueError(f"it gave {len(tags)} tags for {len(words)} words")
+        return answer
+
+    return Caller(checked, options.batch_tokens or _BATCH_WORDS)
 
 
 def plain_tagger(tagger: Tagger, options: VictimOptions) -> Plain:
+    caller = tag_caller(tagger, options)
+
     def labels(words: list[str]) -> list[str] | None:
         too_long = options.max_length and len(words) > options.max_length
-        return None if too_long else call(tagger, [list(words)])[0]
+        return None if too_long else caller.alone(words)
 
     return Plain(labels, options.mask_token or _MASK)
 
@@ -59,9 +66,8 @@ class CallableVictim:
         self.screen: Screen | None = None
         if options.precision == "auto":
             self.screen = Screen("batched", band=0.0, confirms_hits=True, cost=0.05, audit_share=0.01, safety=2.0)
-        self._tagger, self._limit = tagger, options.max_length or 1 << 30
-        self._batch_words = options.batch_tokens or _BATCH_WORDS
-        self._most_sentences = 1 << 30
+        self._caller, self._limit = tag_caller(tagger, options), options.max_length or 1 << 30
+        self._asked_alone = 0
         self._labels = {"O": 0}
 
     def describe(self) -> dict[str, Any]:
@@ -75,11 +81,10 @@ class CallableVictim:
         words = splices.pool.encoded[ranges(splices.starts.ravel(), splices.counts.ravel())].tolist()
         bounds = offsets(splices.counts.sum(1))
         sentences = [words[low:high] for low, high in pairwise(bounds.tolist())]
-        size = 1 if exact else max(1, min(self._batch_words * len(sentences) // len(words), self._most_sentences))
-        answers = [self._call(sentences[i : i + size]) for i in range(0, len(sentences), size)]
+        answers = list(map(self._caller.alone, sentences)) if exact else self._caller.batched(sentences)
         self.tokens["exact" if exact else "screen"] += len(words)
 
-        flat = list(chain.from_iterable(chain.from_iterable(answers)))
+        flat = list(chain.from_iterable(answers))
         for label in sorted(set(flat).difference(self._labels), key=str):
             self._labels[label] = self.tagset.add(label)
         labels = np.fromiter(map(self._labels.__getitem__, flat), np.int64, len(flat))
@@ -91,20 +96,18 @@ class CallableVictim:
         sure = torch.full((len(labels),), torch.inf)
         expected = torch.from_numpy(splices.expected)
         judged = verdicts(torch.from_numpy(labels), sure, wanted, table, expected, scheme_of(self.tagset, _CPU))
-        return download([judged], splices, rows, exact)
+        reply = download([judged], splices, rows, exact).collect()
+        if exact:
+            for row in self._rows_to_repeat(reply.hit).tolist():
+                self._caller.require_repeatable(sentences[row], answers[row])
+        return Launch(lambda: True, lambda: reply)
 
-    def _call(self, sentences: list[list[str]]) -> list[list[str]]:
-        """If a batch fails and its halves do not, it was too large: for memory, or for a service's own limit."""
-        if len(sentences) <= self._most_sentences:
-            try:
-                return call(self._tagger, sentences)
-            except Exception:
-                if len(sentences) == 1:
-                    raise
-        half = (len(sentences) + 1) // 2
-        answers = self._call(sentences[:half]) + self._call(sentences[half:])
-        self._most_sentences = min(self._most_sentences, half)
-        return answers
+    def _rows_to_repeat(self, hit: np.ndarray) -> np.ndarray:
+        """Asking again shows a victim that is random. Behind a sound screen, every hit has been seen twice already."""
+        numbers = self._asked_alone + np.arange(1, len(hit) + 1)
+        self._asked_alone += len(hit)
+        unscreened = self.screen is None or self.screen.failures > 0
+        return np.flatnonzero((numbers % _REPEAT_EVERY == 0) | (hit & unscreened))
 
 
 def load_spacy(name: str, on_gpu: bool) -> Any:

@@ -7,29 +7,38 @@ from typing import Any
 
 import torch
 
-from structattack.engine.errors import UserError
+from structattack.engine.errors import UserError, describe, forbid_exit
 from structattack.engine.models.base import Model
 from structattack.engine.models.checkpoint import load_model
 from structattack.engine.victims import paths
 from structattack.engine.victims.checkpoint import adopt_checkpoint, load_checkpoint
-from structattack.engine.victims.custom import CallableVictim, Tagger, load_spacy, plain_tagger, spacy_tagger
+from structattack.engine.victims.custom import (
+    CallableVictim,
+    Tagger,
+    load_spacy,
+    plain_tagger,
+    spacy_tagger,
+    tag_caller,
+)
 from structattack.engine.victims.graph import load_graph
-from structattack.engine.victims.locate import Location, import_object, keep_private
+from structattack.engine.victims.locate import Location, keep_private
 from structattack.engine.victims.neural import NeuralVictim
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.protocol import Plain, Victim
 from structattack.engine.victims.sample import BUILT_IN
+from structattack.engine.victims.user_code import import_object
 
 
 @contextmanager
 def refusing() -> Iterator[None]:
     """Loading runs the user's model, which may raise anything."""
     try:
-        yield
+        with forbid_exit():
+            yield
     except UserError:
         raise
     except Exception as error:
-        raise UserError(f"The victim fails as it is loaded and checked: {type(error).__name__}: {error}") from error
+        raise UserError(f"The victim fails as it is loaded and checked: {describe(error)}") from error
 
 
 def pick_device(options: VictimOptions) -> torch.device:
@@ -116,8 +125,9 @@ def _checked_tagger(tagger: Tagger, options: VictimOptions) -> Tagger:
     except Exception as error:
         raise UserError(
             f"{options.victim} must take a list of word lists and return a list of entity tags for each, but on a "
-            f"first sentence: {type(error).__name__}: {error}"
+            f"first sentence: {describe(error)}"
         ) from error
+    tag_caller(tagger, options).check_repeatable()
     return tagger
 
 

@@ -5,17 +5,19 @@ import os
 import re
 import sys
 from dataclasses import dataclass
-from importlib import import_module, metadata
+from importlib import metadata
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from structattack.engine.data.source import sha256
-from structattack.engine.errors import UserError
+from structattack.engine.errors import UserError, describe
+from structattack.engine.victims.user_code import import_object, local_sources, split_object
 
 _OBJECT = re.compile(r"([\w.]+|.+\.py):([\w.]+)")
 _MODEL_FILES = (".json", ".safetensors", ".txt", ".model", ".py")
+_TOKENIZER_FILES = ("tokenizer_config.json", "*_tokens*.json", "vocab.json", "merges.txt", "*.model")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,17 @@ class Location:
     name: str  # absolute, if it is a path
     fingerprint: str  # for the Hub, the commit
     directory: str = ""  # for module:object, the folder from which the module is imported
+    # A second fingerprint, of the files that the main ones refer to: imported modules, or a graph's external weights.
+    # It is empty where there is none, and in what version 0.1.0 stored.
+    companions: str = ""
+
+    def differs_from(self, earlier: "Location") -> bool:
+        return self.fingerprint != earlier.fingerprint or earlier.companions not in ("", self.companions)
+
+    @property
+    def sources(self) -> dict[str, Path]:
+        """For module:object, the modules that lie in `directory`. An installed one has none."""
+        return local_sources(self.name.split(":")[0], self.directory) if self.kind == "object" else {}
 
     @property
     def revision(self) -> str | None:
@@ -50,7 +63,7 @@ def locate(name: str, directory: str = "") -> Location:
     if path.suffix.lower() == ".onnx":
         return _locate_graph(Path(os.path.abspath(path)))
     if is_object(name):
-        return _locate_object(name, os.path.abspath(directory))
+        return locate_object(name, os.path.abspath(directory))
     if path.exists():
         raise UserError(f"{name} is a file. Give the model's folder, an .onnx file or FILE.py:object.")
     if name.startswith((".", "/", "~")):
@@ -64,38 +77,30 @@ def locate_file(name: str) -> Location:
     return Location("file", str(path), sha256(path))
 
 
-def recheck(location: Location, fingerprint: str) -> None:
-    """Refuse a victim that is not, on this machine and now, the one that was fingerprinted."""
+def recheck(location: Location, earlier: Location | None = None) -> None:
+    """Refuse a model that is not, on this machine and now, the one that `earlier`, or else `location`, describes."""
+    earlier = earlier or location
     if location.kind == "file":
-        if locate_file(location.name).fingerprint != fingerprint:
+        if locate_file(location.name).differs_from(earlier):
             raise UserError(f"{location.name} has changed since the run began.")
         return
     name = f"spacy:{location.name}" if location.kind == "spacy" else location.name
-    if (location if location.kind == "hub" else locate(name, location.directory)).fingerprint != fingerprint:
-        raise UserError(f"The victim {location.name} is not the one with which the run began.")
+    if (location if location.kind == "hub" else locate(name, location.directory)).differs_from(earlier):
+        raise UserError(f"{location.name} is not the one with which the run began.")
 
 
-def import_object(name: str, directory: str) -> Any:
-    """`module:object`, with modules in `directory` importable as they are for `python -m`."""
-    module, attributes = name.rsplit(":", 1)
-    if directory not in sys.path:
-        sys.path.insert(0, directory)
-    try:
-        found = import_module(module)
-        for attribute in attributes.split("."):
-            found = getattr(found, attribute)
-    except Exception as error:
-        raise UserError(f"Cannot import {name}: {type(error).__name__}: {error}") from error
-    return found
-
-
-def split_object(name: str, directory: str) -> tuple[str, str]:
-    """`path/file.py:object` as `file:object` and the folder to import it from."""
-    module, attributes = name.rsplit(":", 1)
-    if not module.endswith(".py"):
-        return name, directory
-    path = Path(os.path.abspath(Path(directory, module)))
-    return f"{path.stem}:{attributes}", str(path.parent)
+def files_of(location: Location) -> list[Path]:
+    """The local files that a model is read from, as far as they are known and still there."""
+    path = Path(location.name)
+    if location.kind == "object":
+        return list(location.sources.values())
+    if location.kind == "hub" or not (path.is_absolute() and path.exists()):
+        return []
+    if location.kind == "onnx":
+        return [*_graph_files(path), *_graph_companions(path)]
+    if location.kind == "spacy":
+        return [file for file in path.rglob("*") if file.is_file()]
+    return [path] if location.kind == "file" else _model_files(path)
 
 
 def _digest(files: list[Path]) -> str:
@@ -133,27 +138,46 @@ def tokenizer_fingerprint(name: str | None) -> str | None:
 def _locate_graph(path: Path) -> Location:
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
+    return Location("onnx", str(path), _digest(_graph_files(path)), companions=_digest(_graph_companions(path)))
+
+
+def _graph_files(path: Path) -> list[Path]:
     beside = [graph_home(path) / name for name in ("config.json", "tokenizer.json", "vocab.txt")]
-    files = [*path.parent.glob(f"{path.name}?data"), path, *filter(Path.is_file, beside)]
-    return Location("onnx", str(path), _digest(files))
+    return [*path.parent.glob(f"{path.name}?data"), path, *filter(Path.is_file, beside)]
 
 
-def _locate_object(name: str, directory: str) -> Location:
-    """The fingerprint covers the module's own source, not the weights or services that it uses."""
+def _graph_companions(path: Path) -> list[Path]:
+    """The rest of the tokenizer, and the files that hold the graph's weights, which it may name as it likes."""
+    import onnx
+    from onnx.external_data_helper import _get_all_tensors
+
+    try:
+        tensors = _get_all_tensors(onnx.load(path, format="protobuf", load_external_data=False))
+    except Exception as error:
+        raise UserError(f"Cannot load {path}: {describe(error)}") from None
+    weights = {path.parent / it.value for tensor in tensors for it in tensor.external_data if it.key == "location"}
+    files = weights.union(*map(graph_home(path).glob, _TOKENIZER_FILES))
+    return list(filter(Path.is_file, files.difference(_graph_files(path))))
+
+
+def locate_object(name: str, directory: str) -> Location:
+    """The fingerprints cover the source, and not the weights or services that it uses."""
     name, directory = split_object(name, directory)
+    module = name.split(":")[0]
     search: list[str] = [directory, *sys.path]
     origin = None
-    for part in name.split(":")[0].split("."):
+    for part in module.split("."):
         spec = PathFinder.find_spec(part, search)
         origin, search = spec and spec.origin, list((spec and spec.submodule_search_locations) or [])
     if origin is None:  # an import hook provides it, or nothing does
         import_object(name, directory)
-        origin = getattr(sys.modules[name.split(":")[0]], "__file__", None)
-    return Location("object", name, _digest([Path(origin)] if origin else []), directory)
+        origin = getattr(sys.modules[module], "__file__", None)
+    imported = [path for other, path in local_sources(module, directory).items() if other != module]
+    return Location("object", name, _digest([Path(origin)] if origin else []), directory, _digest(imported))
 
 
 def _locate_spacy(name: str, directory: str) -> Location:
-    path = Path(os.path.abspath(Path(directory, name)))
+    path = Path(os.path.abspath(Path(directory, os.path.expanduser(name))))
     if path.is_dir():
         return Location("spacy", str(path), _digest([file for file in path.rglob("*") if file.is_file()]))
     try:

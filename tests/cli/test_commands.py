@@ -1,9 +1,7 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from structattack.cli.main import app
 from tests.support.commands import finish, start
 from tests.support.reference import iob2
 from tests.support.sentences import make_rows, write_rows
@@ -11,13 +9,6 @@ from tests.support.taggers import tag_one
 
 MOODY = ("--victim", "tests.support.taggers:moody")
 LOADED = "import atexit, sys; atexit.register(lambda: print('loaded:', *sorted({%s} & set(sys.modules))))"
-
-
-@pytest.fixture
-def call(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_rows(tmp_path / "data.jsonl", make_rows(60))
-    return lambda *arguments: CliRunner().invoke(app(), list(arguments), catch_exceptions=False)
 
 
 def test_help_imports_nothing_heavy():

@@ -1,13 +1,10 @@
-from dataclasses import asdict
-
-import orjson
 import pytest
 
-from structattack.engine.data.options import ExportOptions, ReadOptions
+from structattack.engine.data.options import ExportOptions
 from structattack.engine.data.source import Source
 from structattack.engine.errors import UserError
 from structattack.engine.exporting import ExportCounts, export
-from structattack.engine.runtime.folder import open_folder
+from tests.support.runs import write_run
 
 TREE = "1|Mira|_|PROPN|_|_|2|nsubj|_|NER=B-PER\n2|left|_|VERB|_|_|0|root|_|_\n\n".replace("|", "\t")
 EXAMPLE = {
@@ -29,12 +26,7 @@ PREDICTED = {**ROW, "gold": None, "examples": [{**EXAMPLE, "label_source": "pred
 def run(tmp_path):
     def make(*rows):
         (tmp_path / "in.conllu").write_text(TREE * len(rows))
-        options = {"attack": "viba", "read": asdict(ReadOptions()), "victim": {"victim": "tiny"}}
-        lines = b"".join(orjson.dumps({"index": i, **row}) + b"\n" for i, row in enumerate(rows))
-        with open_folder(tmp_path / "run") as folder:
-            folder.begin({"data": Source([tmp_path / "in.conllu"]).fingerprint(), "options": options})
-            folder.commit(0, lines, {"rows": len(rows), "bytes": len(lines)})
-        return tmp_path / "run"
+        return write_run(tmp_path / "run", rows, Source([tmp_path / "in.conllu"]).fingerprint())
 
     return make
 
@@ -85,7 +77,7 @@ def test_nothing_is_overwritten_unasked(run, tmp_path):
         export(folder, path)
     assert path.read_text() == "mine"
     assert export(folder, path, ExportOptions(overwrite=True)).written == 1
-    with pytest.raises(UserError, match="the run's input"):
+    with pytest.raises(UserError, match="is an input"):
         export(folder, tmp_path / "in.conllu", ExportOptions(overwrite=True))
 
 

@@ -149,10 +149,11 @@ def test_max_examples_stops_at_the_row_that_reaches_it(data, truth):
         assert finished.summary["examples"] == sum(len(row["examples"]) for row in rows) == target
 
 
-def test_a_finished_run_is_not_run_again(data, monkeypatch):
-    first = run(data, MOODY)
-    monkeypatch.setattr("structattack.engine.runtime.job.Job.start", None)
-    assert run(data, MOODY) == first
+def test_a_finished_run_is_not_run_again(data, tiny, monkeypatch):
+    assert run(data, MOODY) == run(data, MOODY)
+    first = run(data, VictimOptions(tiny("bert")))
+    monkeypatch.setattr("structattack.engine.runtime.job.Job.start", None)  # its fingerprint is proof enough
+    assert run(data, VictimOptions(tiny("bert"))) == first
 
 
 def test_whatever_changed_is_refused_by_name(data, tmp_path, truth):

@@ -8,8 +8,9 @@ import orjson
 
 from structattack.engine.training.attacker.presets import Recipe
 from structattack.engine.training.attacker.rollout import Terms
+from structattack.engine.training.folder import LOG
 
-LOG, PLOT = "log.jsonl", "log.png"
+PLOT = "log.png"
 _PANELS = {
     "Reward": ("reward",),
     "Its terms": ("structure", "fluency", "meaning", "length", "repeats", "unknown"),

@@ -55,7 +55,8 @@ def plan(sentences: Sequence[Words], recipe: Recipe) -> Callable[[int], Order]:
     def order_at(step: int) -> Order:
         places = np.arange(step * size, (step + 1) * size)
         seeds = np.random.default_rng([recipe.seed, step, size]).integers(1 << 62, size=size)
-        return Order([sentences[index] for index in order[places % count]], seeds.tolist(), recipe.samples, scored)
+        sources = [sentences[index] for index in order[places % count].tolist()]
+        return Order(sources, seeds.tolist(), recipe.samples, scored)
 
     return order_at
 

@@ -13,8 +13,10 @@ import torch
 from structattack.engine.attacks.options import FLUENCY, MEANING, REFERENCES
 from structattack.engine.attacks.requests import VICTIM
 from structattack.engine.attacks.structure import check_references
+from structattack.engine.data.files import user_path
 from structattack.engine.data.options import ReadOptions
-from structattack.engine.errors import UserError
+from structattack.engine.data.output import require_not_input
+from structattack.engine.errors import UserError, forbid_exit
 from structattack.engine.models.generator import Words
 from structattack.engine.runtime.job import require_others
 from structattack.engine.training.attacker.log import Log
@@ -25,21 +27,21 @@ from structattack.engine.training.attacker.presets import Recipe, make_recipe
 from structattack.engine.training.attacker.rollout import Ensemble
 from structattack.engine.training.corpus import read_corpus
 from structattack.engine.training.fit import Progress, Schedule, fit, seeded
-from structattack.engine.training.folder import holds_finished, open_folder
+from structattack.engine.training.folder import PRETRAINED, holds_finished, open_folder
 from structattack.engine.training.presets import use_bf16
 from structattack.engine.victims.attacker import Design, load_weights, save_generator
 from structattack.engine.victims.load import pick_device
-from structattack.engine.victims.locate import locate
+from structattack.engine.victims.locate import files_of, locate
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.sample import sample_of
 from structattack.kernels import int8
 
-PRETRAINED = "pretrained"
 _PRETRAINING_RATE = 1e-3
 _MOST_WORDS = 30_000  # that a generator can write
 _COMMON = 3e-4  # of a text's words
 
 
+@forbid_exit()
 def train_attacker(
     data: str | Path,
     victim: str | Path,
@@ -59,7 +61,7 @@ def train_attacker(
         raise UserError("--references takes two models, B and C.")
     if reading.characters:
         raise UserError("--characters is for entities, and an attacker is for parsers and POS taggers.")
-    corpus = read_corpus(data, reading)
+    corpus, out = read_corpus(data, reading), user_path(out)
     sentences = [it.tokens for it in corpus.sentences if len(it.tokens) <= options.max_words]
 
     machine = VictimOptions(task=options.task, device=options.device, trust_model=options.trust_model)
@@ -79,9 +81,12 @@ def train_attacker(
     identity = asdict(recipe) | shared | {"reading": asdict(reading), "fluency_model": None, "meaning_model": None}
     identity |= {role: other.fingerprint for role, other in locations.items()}
     identity |= {f"{role}_name": other.name for role, other in locations.items() if other.kind == "object"}
-    if holds_finished(Path(out)) and not options.overwrite:
-        with open_folder(Path(out), identity) as folder:
-            return Progress.from_json(folder.record["progress"])
+    models = filter(None, (*locations.values(), design.masked_lm))
+    require_not_input([out], [file for model in models for file in files_of(model)], "Pass another --out.")
+    if holds_finished(out) and not options.overwrite:
+        with open_folder(out, identity) as folder:
+            if folder.record["finished"]:
+                return Progress.from_json(folder.record["progress"])
 
     judges = ensemble.load_judges(target)
     check_references(judges, names, ensemble.sample)
@@ -102,8 +107,8 @@ def train_attacker(
         torch.set_num_threads(options.threads or torch.get_num_threads())
         pool = nullcontext(InProcess(judges | ensemble.load_scorers(dtype), order))
     save = partial(save_generator, policy, design)
-    with open_folder(Path(out), identity, options.overwrite) as folder, pool as rollouts:
-        with open_folder(folder.path / PRETRAINED, shared, options.overwrite) as first:
+    with open_folder(out, identity, options.overwrite) as folder, pool as rollouts:
+        with open_folder(folder.path / PRETRAINED, shared) as first:
             bf16 = dtype != torch.float32 and design.masked_lm is None and use_bf16("auto", policy.device)
             schedule = Schedule(1, _PRETRAINING_RATE, bf16=bf16, seed=recipe.seed)
             denoising = Denoising(policy, sentences, recipe.pretrain_steps, save)

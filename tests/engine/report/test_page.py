@@ -7,7 +7,7 @@ import pytest
 from seqeval.metrics import f1_score
 
 from structattack.engine import UserError, read_results
-from structattack.engine.report.page import quick_report, write_report
+from structattack.engine.report.page import current_report, write_report
 from structattack.engine.runtime.folder import read_manifest, read_summary
 from tests.engine.report import made
 from tests.support.sentences import make_rows
@@ -160,9 +160,9 @@ def test_names_lose_their_folders_and_turn_no_text_round(visit, gold_run, tmp_pa
     options = read_manifest(gold_run)["options"]
     options["victim"] |= {"victim": "owner/model", "mask_token": "</s>"}
     options["search"] |= {"gazetteer": "private/names.tsv"}
-    hub = {"kind": "hub", "name": "owner/model"}
+    hub = {"kind": "hub", "name": "owner/model", "fingerprint": ""}
     row = {"status": "invalid", "reason": "\u2069\u202e", "examples": []}
-    run = made.written_run(tmp_path / "run", gold_run, [row], options=options, location=hub, data=["a\u202e.txt"])
+    run = made.written_run(tmp_path / "run", gold_run, [row], options=options, location=hub, data={"a\u202e.txt": ""})
     text = visit(write_report(run)).inner_text("body")
     assert all(it in text for it in ("owner/model", "--mask-token </s>", "--gazetteer names.tsv", "a\\u202e.txt"))
     assert "\u202e" not in text
@@ -205,10 +205,10 @@ def test_a_fast_run_reads_a_sample_and_the_command_reads_all(gold_run, tmp_path,
             for it in re.search(r'([\d.]+)% <span class="muted">→</span> ([\d.]+)%', path.read_text()).groups()
         ]
 
-    run = shutil.copytree(gold_run, tmp_path / "run")
+    run = shutil.copytree(gold_run, tmp_path / "run", ignore=shutil.ignore_patterns("*.html"))
     monkeypatch.setattr("structattack.engine.report.page._LEAST_BYTES", read_summary(run)["bytes"] // 2)
     monkeypatch.setattr("structattack.engine.report.page._BYTES_A_SECOND", 0)
-    sampled, whole = quick_report(run), write_report(run, tmp_path / "all.html")
+    sampled, whole = current_report(run), write_report(run, tmp_path / "all.html")
     assert 120 < int(re.search(r"random sample of (\d+) rows", sampled.read_text())[1]) < 180
     assert whole.read_bytes() == (gold_run / "report.html").read_bytes()
     assert score(sampled) == [score(whole)[0], pytest.approx(score(whole)[1], abs=3)]

@@ -118,10 +118,32 @@ def test_another_training_is_replaced_only_when_asked(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(UserError, match=r"differs in seed.*--overwrite"):
         run(tmp_path, identity={"seed": 1})
-    with pytest.raises(Killed):
-        run(tmp_path, kill_at(1), identity={"seed": 1}, overwrite=True)
-    assert {file.name for file in tmp_path.iterdir()} - {".lock"} == {"notes.txt", RECORD}
+    run(tmp_path, identity={"seed": 1}, overwrite=True)
+    assert {file.name for file in tmp_path.iterdir()} - {".lock"} == {"notes.txt", "weights", RECORD}
     assert json.loads((tmp_path / RECORD).read_text())["identity"] == {"seed": 1}
+
+
+def test_a_model_stays_until_the_one_that_overwrites_it_is_finished(tmp_path):
+    _, first = run(tmp_path)
+    (tmp_path / "weights").write_bytes(b"the first model")
+    with pytest.raises(Killed):
+        run(tmp_path, kill_at(8), identity={"seed": 1}, overwrite=True)
+    assert (tmp_path / "weights").read_bytes() == b"the first model"
+    assert run(tmp_path)[1] == first
+    steps = []
+    run(tmp_path, lambda progress: steps.append(progress.step), identity={"seed": 1})
+    assert steps[0] == 7
+    assert load_file(tmp_path / "weights")["seen"] == 6
+
+
+def test_a_training_never_replaces_a_file_that_it_did_not_write(tmp_path):
+    with pytest.raises(Killed):
+        run(tmp_path, kill_at(1))
+    (tmp_path / "weights").write_text("mine")
+    for overwrite in (False, True):
+        with pytest.raises(UserError, match="weights was not written by a training"):
+            run(tmp_path, overwrite=overwrite)
+    assert (tmp_path / "weights").read_text() == "mine"
 
 
 def test_a_folder_of_other_files_is_never_used(tmp_path):

@@ -1,7 +1,6 @@
 import json
 from dataclasses import replace
 
-import orjson
 import pytest
 import torch
 
@@ -9,7 +8,6 @@ from structattack.engine.data.options import ReadOptions
 from structattack.engine.data.sentence import Sentence
 from structattack.engine.errors import UserError
 from structattack.engine.models.checkpoint import ARCHITECTURES, load_model
-from structattack.engine.runtime.folder import open_folder
 from structattack.engine.training.corpus import Corpus
 from structattack.engine.training.mixing import MixCounts, read_mixture
 from structattack.engine.training.options import TrainOptions
@@ -17,6 +15,7 @@ from structattack.engine.training.presets import make_recipe
 from structattack.engine.training.train import train
 from tests.engine.models import toy
 from tests.engine.training.test_train import QUICK, small
+from tests.support import runs
 
 LABELS = {"parse": [2, 0], "pos": ["PROPN", "VERB"], "ner": ["B-PER", "O"]}
 
@@ -29,11 +28,7 @@ def row(source, words, task="ner", **changes):
 
 
 def write_run(path, *rows):
-    lines = b"".join(orjson.dumps({"index": i, **row}) + b"\n" for i, row in enumerate(rows))
-    with open_folder(path) as folder:
-        folder.begin({"data": {}, "options": {"attack": "viba", "victim": {"victim": "tiny"}}})
-        folder.commit(0, lines, {"rows": len(rows), "bytes": len(lines)})
-    return str(path)
+    return str(runs.write_run(path, rows))
 
 
 def mixture(run, task="ner", **options):
@@ -98,7 +93,7 @@ def test_mix_and_init_are_part_of_a_trainings_identity(treebank, tmp_path):
     for change, message in (
         ({"max_mixed": 1}, "differs in mix;"),
         ({"init": str(tmp_path / "second")}, "differs in init;"),
-        ({"init": str(tmp_path / "out"), "overwrite": True}, "is also --out"),
+        ({"init": str(tmp_path / "out"), "overwrite": True}, "is an input"),
         ({"dropout": 0.1}, "--dropout does not apply with --init"),
         ({"task": "ner"}, "holds a loglinear model for the task pos"),
         ({"mix": [write_run(tmp_path / "z", row("a b", "c d", "pos", labels=["X", "X"]))]}, "not know the tag 'X'"),
