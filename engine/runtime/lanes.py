@@ -9,6 +9,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from queue import SimpleQueue
+
+from structattack.engine.runtime.interrupts import deferred_interrupts
 
 _MOST = 4  # the interpreter's share of a batch cannot run side by side
 
@@ -36,6 +39,8 @@ class Lanes:
         self._jobs: deque[Job] = deque()
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
+        # The caller waits on this and not on the condition, whose `wait` a Ctrl-C can leave without its lock.
+        self._finished: SimpleQueue[None] = SimpleQueue()
         self._running: ExitStack | None = None
 
     def queue(self, parts: Sequence[Callable[[], None]] = ()) -> list[Job]:
@@ -44,19 +49,28 @@ class Lanes:
             self._jobs += jobs
             self._changed.notify_all()
         if self._jobs and self._running is None:
-            self._start()
+            with deferred_interrupts():
+                self._start()
         return jobs
 
     def wait(self, until: Callable[[], bool]) -> None:
-        with self._lock:
-            self._changed.wait_for(until)
+        """The condition is tested again whenever a job finishes."""
+        while not until():
+            self._finished.get()
 
     def stop(self) -> None:
-        with self._lock:
-            running, self._running = self._running, None
-            self._changed.notify_all()
-        if running:
-            running.close()
+        try:
+            self._stop()
+        finally:
+            self._stop()  # An interrupt may have ended the first call before interrupts were deferred.
+
+    def _stop(self) -> None:
+        if running := self._running:
+            with deferred_interrupts():
+                with self._lock:
+                    self._running = None
+                    self._changed.notify_all()
+                running.close()
 
     def _start(self) -> None:
         import torch
@@ -74,6 +88,7 @@ class Lanes:
                 except BaseException as error:
                     job.error = error
                 job.done = True
+                self._finished.put(None)
 
         self._running = running = ExitStack()
         running.enter_context(full_products())  # that setting is the process's, so the lanes must not each switch it
@@ -87,6 +102,5 @@ class Lanes:
 
     def _next(self, running: ExitStack) -> Job | None:
         with self._lock:
-            self._changed.notify_all()
             self._changed.wait_for(lambda: self._jobs or self._running is not running)
             return self._jobs.popleft() if self._running is running else None

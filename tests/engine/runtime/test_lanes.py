@@ -1,4 +1,7 @@
 import dataclasses
+import itertools
+import signal
+import sys
 import threading
 import time
 from types import SimpleNamespace
@@ -9,6 +12,7 @@ import torch
 from structattack.engine import AttackOptions, VictimOptions, attack, load
 from structattack.engine.runtime import driver, shard
 from structattack.engine.runtime.lanes import Lanes
+from tests.support.commands import wait_for
 from tests.support.sentences import make_words
 
 SENTENCES = make_words(150)
@@ -75,7 +79,7 @@ def test_jobs_not_begun_keep_their_place_over_a_stop():
 
     def hold():
         begun.set()
-        lanes.wait(lambda: lanes._running is None)
+        wait_for(lambda: lanes._running is None)
 
     first, second = lanes.queue([hold, lambda: None])
     begun.wait()
@@ -84,6 +88,44 @@ def test_jobs_not_begun_keep_their_place_over_a_stop():
     lanes.queue()
     lanes.wait(lambda: second.done)
     lanes.stop()
+
+
+def test_a_ctrl_c_at_any_point_leaves_no_lane_and_no_setting_changed(threads, request):
+    """Python handles a signal when a function begins or a built-in one returns, so each such point is tried in turn."""
+    threads(2)
+    backend = torch.backends.mkldnn.matmul
+    request.addfinalizer(lambda: setattr(backend, "fp32_precision", "none"))
+    backend.fp32_precision = "bf16"
+
+    def interrupt_at(point, events):
+        def profile(frame, event, _):
+            # No Python code can guard its own first instruction.
+            guarded = event == "c_return" or (event == "call" and frame.f_code is not Lanes.stop.__code__)
+            if guarded and next(events) == point:
+                signal.raise_signal(signal.SIGINT)
+
+        sys.setprofile(profile)
+
+    for point in itertools.count():
+        lanes, events, interrupted = Lanes(2), itertools.count(), False
+        try:
+            try:
+                interrupt_at(point, events)
+                (job,) = lanes.queue([lambda: time.sleep(0.001)])
+                lanes.wait(lambda job=job: job.done)
+            finally:
+                lanes.stop()
+            sys.setprofile(None)
+        except KeyboardInterrupt:
+            interrupted = True
+        finally:
+            sys.setprofile(None)
+        assert "lane" not in [thread.name for thread in threading.enumerate()]
+        assert (backend.fp32_precision, torch.get_num_threads()) == ("bf16", 2)
+        if next(events) <= point:
+            break
+        assert interrupted
+    assert point > 20
 
 
 def test_a_slow_caller_costs_the_other_shards_nothing(tiny, threads, monkeypatch):
