@@ -13,7 +13,9 @@ class RunOptions:
     gpus: int | None = option(None, "Start this many Ray actors, one for each GPU.")
     workers: int | None = option(None, "Start this many Ray actors on CPUs.")
     threads: int | None = option(None, "Threads for each worker; by default the cores are shared out.")
-    ray_address: str | None = option(None, "Join this Ray cluster, HOST:PORT or auto, and start none.")
+    ray_address: str | None = option(
+        None, "Join this Ray cluster, HOST:PORT or auto. With --gpus or --workers, the default is RAY_ADDRESS."
+    )
     limit: int | None = option(None, "Stop after this many rows, and estimate the whole input from them.")
     max_examples: int | None = option(None, "Stop at the row that brings the examples to this many.")
     fail_above: float | None = option(None, "Exit 1 if the success rate is above this share, or cannot be had.")

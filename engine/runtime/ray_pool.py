@@ -5,7 +5,7 @@ Rows travel to the actors, and results back, through Ray, so only the driver tou
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,15 +15,16 @@ from structattack.engine.runtime.bundle import Bundle, split
 from structattack.engine.runtime.job import Job
 from structattack.engine.runtime.options import RunOptions
 from structattack.engine.runtime.ray_actor import Actor
-from structattack.engine.runtime.ray_placement import PLACING_SECONDS, placed
+from structattack.engine.runtime.ray_placement import Placement, placed
+from structattack.engine.runtime.ray_start import Notify
+from structattack.engine.runtime.ray_waiting import placed_now, wait_for_actors
 from structattack.engine.runtime.shard import Shard, give_up
 
 _POLL_SECONDS = 1.0
+_LOADING_SECONDS = 60.0  # After this long, the run starts without the workers that are still loading.
 _DEATHS_TO_BLAME = 2  # after so many, the rows are suspected and not the machine
 _SPLIT = 8
 _MOST_DEATHS = 12  # for each actor, with no shard finished in between
-
-Notify = Callable[[str], None]
 
 
 class _Work(NamedTuple):
@@ -34,7 +35,7 @@ class _Work(NamedTuple):
 @dataclass
 class _Slot:
     handle: Any
-    placed: Any  # answered as soon as the actor's process exists
+    ping: Any  # answered as soon as the actor's process exists
     call: Any  # the call in flight, if any: first `load`, then `exchange`
     description: dict[str, Any] | None = None
     held: dict[int, _Work] = field(default_factory=dict)
@@ -47,9 +48,9 @@ class _Slot:
 
 
 class RayPool:
-    def __init__(self, ray: Any, actor: Any, load: tuple[Job, bool, int], count: int, notify: Notify) -> None:
-        self._ray, self._actor, self._load, self._notify = ray, actor, load, notify
-        self._slots = [self._new_slot() for _ in range(count)]
+    def __init__(self, placement: Placement, job: Job, notify: Notify) -> None:
+        self._placement, self._ray, self._job, self._notify = placement, placement.ray, job, notify
+        self._slots = [self._new_slot() for _ in range(placement.workers)]
         self._queue: deque[_Work] = deque()
         self._deaths, self._started = 0, False
         self._described: dict[tuple[str, int], dict[str, Any]] = {}
@@ -60,16 +61,18 @@ class RayPool:
 
     def wait_until_ready(self) -> None:
         """Every worker loads and checks the victim before any row is run, unless the cluster has no room for it."""
+        wait_for_actors(self._placement, self._pings(), self._notify)
         began = time.monotonic()
-        while any(slot.description is None for slot in self._slots):
+        while self._loading() or not self.workers:
             self.collect()
-            if time.monotonic() - began > PLACING_SECONDS:
+            if time.monotonic() - began > _LOADING_SECONDS:
                 if ready := self.workers:
                     self._notify(f"Starting with {len(ready)} of {len(self._slots)} workers; the rest join when ready.")
                     break
-                if not self._ray.wait([slot.placed for slot in self._slots], timeout=0)[0]:
-                    raise UserError(f"The cluster found no room for a worker in {PLACING_SECONDS:.0f} seconds.")
-                self._notify("The workers are still loading the victim.")
+                if self._loading():
+                    self._notify("The workers are still loading the victim.")
+                else:  # Those that were placed have died, and their successors have no room yet.
+                    wait_for_actors(self._placement, self._pings(), self._notify)
                 began = time.monotonic()
         self._started = True
 
@@ -91,9 +94,16 @@ class RayPool:
         ready, _ = self._ray.wait(list(calls), timeout=_POLL_SECONDS)
         return [shard for call in ready for shard in self._receive(calls[call])]
 
+    def _pings(self) -> list[Any]:
+        return [slot.ping for slot in self._slots]
+
+    def _loading(self) -> bool:
+        answered = placed_now(self._ray, self._pings())
+        return any(slot.ping in answered and slot.description is None for slot in self._slots)
+
     def _new_slot(self) -> _Slot:
-        handle = self._actor.remote()
-        return _Slot(handle, handle.__ray_ready__.remote(), handle.load.remote(*self._load))
+        handle, on_gpu, threads = self._placement.actor.remote(), self._placement.on_gpu, self._placement.threads
+        return _Slot(handle, handle.__ray_ready__.remote(), handle.load.remote(self._job, on_gpu, threads))
 
     def _dispatch(self) -> None:
         while self._queue:
@@ -154,8 +164,8 @@ class RayPool:
 
 @contextmanager
 def ray_pool(job: Job, options: RunOptions, notify: Notify) -> Iterator[RayPool]:
-    with placed(Actor, options, job.victim.device) as (ray, actor, count, on_gpu, threads):
-        pool = RayPool(ray, actor, (job, on_gpu, threads), count, notify)
+    with placed(Actor, options, job.victim.device, notify) as placement:
+        pool = RayPool(placement, job, notify)
         try:
             pool.wait_until_ready()
             yield pool

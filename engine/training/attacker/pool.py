@@ -1,7 +1,7 @@
 """Where rollouts come from: this process, or Ray actors that run ahead of the learner.
 
 With N actors, step t is sampled by the weights of step t - N, so that all of them work while the learner updates. That
-holds through a worker's death too: its steps go to its successor with the weights that they had.
+holds while some have no room yet, and through a worker's death: its steps go to others with the weights that they had.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -17,7 +17,8 @@ from structattack.engine.models.editor import Editor
 from structattack.engine.models.generator import Generator, Words
 from structattack.engine.runtime.options import RunOptions
 from structattack.engine.runtime.ray_actor import settle
-from structattack.engine.runtime.ray_placement import PLACING_SECONDS, Placement, placed
+from structattack.engine.runtime.ray_placement import Placement, placed
+from structattack.engine.runtime.ray_waiting import placed_now, wait_for_actors
 from structattack.engine.training.attacker.calibration import calibrate, held_sources
 from structattack.engine.training.attacker.presets import Recipe
 from structattack.engine.training.attacker.rollout import Ensemble, Order, Rollout, Terms, roll_out, sample_log_probs
@@ -102,6 +103,7 @@ class RayRollouts:
         self.actors = [self._new_actor() for _ in range(placement.workers)]
         self._orders: dict[int, tuple[Any, ...]] = {}  # by step in flight: a method's name and its arguments
         self._calls: dict[int, Any] = {}
+        self._slots: dict[int, int] = {}  # Each step in flight is with the actor at this index.
 
     def take(self, step: int, policy: Generator) -> Rollout:
         weights = self._store(policy)
@@ -115,6 +117,9 @@ class RayRollouts:
         editor.thresholds, terms = self._receive(self._steps)
         return terms
 
+    def wait_for_actors(self) -> None:
+        wait_for_actors(self._placement, [ping for _, ping in self.actors], self._notify)
+
     def _store(self, policy: Generator) -> Any:
         return self._placement.ray.put({name: tensor.cpu() for name, tensor in policy.state_dict().items()})
 
@@ -123,30 +128,35 @@ class RayRollouts:
         actor = self._placement.actor.remote(self._job, self._placement.on_gpu, self._placement.threads)
         return actor, actor.__ray_ready__.remote()
 
+    def _choose_slot(self, step: int) -> int:
+        """The actors take turns. The turn of one that is not placed yet goes to the least busy of the others."""
+        while not (answered := placed_now(self._placement.ray, [ping for _, ping in self.actors])):
+            self.wait_for_actors()
+        slots = [slot for slot, (_, ping) in enumerate(self.actors) if ping in answered]
+        turn = step % len(self.actors)
+        return turn if turn in slots else min(slots, key=list(self._slots.values()).count)
+
     def _send(self, step: int, method: str, *arguments: Any) -> None:
-        actor, _ = self.actors[step % len(self.actors)]
+        self._slots[step] = self._choose_slot(step)
+        actor, _ = self.actors[self._slots[step]]
         self._orders[step], self._calls[step] = (method, *arguments), getattr(actor, method).remote(*arguments)
 
     def _receive(self, step: int) -> Any:
-        ray, slot = self._placement.ray, step % len(self.actors)
+        ray = self._placement.ray
         for _ in range(_MOST_DEATHS):
-            actor, exists = self.actors[slot]
-            if not ray.wait([exists], timeout=3 * PLACING_SECONDS)[0]:
-                raise UserError(
-                    "The cluster has no room for a worker. The same command resumes, with fewer if need be."
-                )
             try:
                 answer = ray.get(self._calls[step])
             except ray.exceptions.RayTaskError as error:
                 raise error.cause if isinstance(error.cause, UserError) else error from None
             except ray.exceptions.RayError:
                 self._notify("A worker died. Starting another, and redoing its rollouts.")
-                ray.kill(actor)
+                slot = self._slots[step]
+                ray.kill(self.actors[slot][0])
                 self.actors[slot] = self._new_actor()
-                for lost in [lost for lost in self._calls if lost % len(self.actors) == slot]:
+                for lost in [lost for lost, holder in self._slots.items() if holder == slot]:
                     self._send(lost, *self._orders[lost])
             else:
-                del self._calls[step], self._orders[step]
+                del self._calls[step], self._orders[step], self._slots[step]
                 return answer
         raise UserError(f"Workers keep dying at step {step + 1}. If memory is short, use fewer of them.")
 
@@ -155,9 +165,11 @@ class RayRollouts:
 def ray_rollouts(
     job: RolloutJob, options: RunOptions, plan: Callable[[int], Order], steps: int, notify: Callable[[str], None]
 ) -> Iterator[RayRollouts]:
-    with placed(Actor, options, "auto") as placement:
+    with placed(Actor, options, "auto", notify) as placement:
         pool = RayRollouts(placement, job, plan, steps, notify)
         try:
+            if placement.present() < placement.wanted:  # If the cluster will not grow, say so before the pretraining.
+                pool.wait_for_actors()
             yield pool
         finally:
             for actor, _ in pool.actors:

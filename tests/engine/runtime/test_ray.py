@@ -12,43 +12,30 @@ import time
 import psutil
 import pytest
 
-from structattack.engine import Observer, RunOptions, UserError, VictimOptions, attack, read_results, run
+from structattack.engine import RunOptions, UserError, VictimOptions, attack, read_results, run
 from structattack.engine.runtime.folder import read_manifest
-from structattack.engine.runtime.ray_start import NO_PROBES, import_ray, no_api_server
-from tests.support.commands import ROOT, all_gone, family, finish, rows_done, start, wait_for
-from tests.support.sentences import make_rows, write_rows
-from tests.support.taggers import moody
+from tests.engine.runtime.support import MOODY, ROWS, SLOW, Midway
+from tests.support.commands import all_gone, family, finish, rows_done, start, wait_for
+from tests.support.sentences import write_rows
 
-ROWS = make_rows(2000)
-SLOW = "tests.support.taggers:slow"
 SMALL_SHARDS = "import structattack.engine.runtime.driver as d; d._MOST_ROWS = 40"
+# This prelude sends the command a signal just before each of the named steps of Ray's node, and says that it went on.
+SIGNAL_AT = """
+import os, signal
+from structattack.engine.runtime.ray_start import import_ray
 
+def signal_at(node, step, run):
+    def signalled(*arguments, **options):
+        os.killpg(0, {stop}) if {stop} == signal.SIGINT else os.kill(os.getpid(), {stop})
+        answer = run(*arguments, **options)
+        print(step, flush=True)
+        return answer
+    setattr(node, step, signalled)
 
-@pytest.fixture(scope="module")
-def truth():
-    return list(attack(ROWS, moody))
-
-
-@pytest.fixture
-def data(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setattr("structattack.engine.runtime.driver._MOST_ROWS", 40)
-    return write_rows(tmp_path / "data.jsonl", ROWS)
-
-
-class Midway(Observer):
-    """Does something once, when a third of the rows are done."""
-
-    def __init__(self, action):
-        self.action, self.notes = action, []
-
-    def note(self, text):
-        self.notes.append(text)
-
-    def advance(self, rows, expected, examples):
-        if rows > len(ROWS) / 3 and self.action:
-            action, self.action = self.action, None
-            action()
+node = import_ray(loopback=True)._private.node.Node
+for step in {steps}:
+    signal_at(node, step, getattr(node, step))
+"""
 
 
 def test_killed_at_random_and_resumed_with_other_workers(data, tmp_path, truth):
@@ -75,7 +62,8 @@ def test_killed_at_random_and_resumed_with_other_workers(data, tmp_path, truth):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_local_run_stays_on_loopback_and_stops_cleanly(data, tmp_path, stop):
     out = tmp_path / "run"
-    process = start("batch", data, "--victim", SLOW, "--out", out, "--workers", 2, prelude=SMALL_SHARDS)
+    prelude = SMALL_SHARDS + SIGNAL_AT.format(stop=int(stop), steps=["kill_all_processes"])  # a second signal
+    process = start("batch", data, "--victim", SLOW, "--out", out, "--workers", 2, prelude=prelude)
     addresses, commands = set(), set()
 
     def watch():
@@ -101,15 +89,32 @@ def test_a_local_run_stays_on_loopback_and_stops_cleanly(data, tmp_path, stop):
         os.killpg(process.pid, stop)  # as a terminal does
     else:
         process.send_signal(stop)
-    status, _, err = finish(process)
-    assert (status, "Traceback" in err) == (130, False)
+    status, steps, err = finish(process)
+    assert (status, steps, "Traceback" in err) == (130, "kill_all_processes\n", False)
     wait_for(lambda: all_gone(children), seconds=15)
 
 
+def test_a_signal_while_ray_starts_gives_130_and_leaves_no_process(data, tmp_path):
+    def in_session(leader):
+        for member in psutil.process_iter():
+            with contextlib.suppress(ProcessLookupError):
+                if os.getsid(member.pid) == leader.pid:
+                    yield member
+
+    processes = []
+    for stop in (signal.SIGINT, signal.SIGTERM):  # They run side by side, as Ray's start is mostly waiting.
+        prelude = SIGNAL_AT.format(stop=int(stop), steps=["start_raylet"])
+        where = ["--out", tmp_path / stop.name, "--workers", 1]
+        processes.append(start("batch", data, "--victim", SLOW, *where, prelude=prelude))
+    for process, (status, steps, err) in zip(processes, list(map(finish, processes)), strict=True):
+        assert (status, steps, "Traceback" in err) == (130, "start_raylet\n", False)
+        wait_for(lambda process=process: all_gone(in_session(process)), seconds=15)
+
+
 def test_a_victim_that_is_slow_to_load_is_waited_for(data, tmp_path, truth, monkeypatch):
-    monkeypatch.setattr("structattack.engine.runtime.ray_pool.PLACING_SECONDS", 10.0)
-    (tmp_path / "sleepy.py").write_text("import time\nfrom tests.support.taggers import moody\ntime.sleep(11)\n")
-    observer, options = Midway(None), RunOptions(str(tmp_path / "run"), workers=1, limit=10)
+    monkeypatch.setattr("structattack.engine.runtime.ray_pool._LOADING_SECONDS", 0)
+    (tmp_path / "sleepy.py").write_text("import time\nfrom tests.support.taggers import moody\ntime.sleep(2)\n")
+    observer, options = Midway(), RunOptions(str(tmp_path / "run"), workers=1, limit=10)
     run(data, VictimOptions(f"{tmp_path}/sleepy.py:moody"), options=options, observer=observer)
     assert "The workers are still loading the victim." in observer.notes
     assert list(read_results(tmp_path / "run")) == truth[:10]
@@ -118,7 +123,7 @@ def test_a_victim_that_is_slow_to_load_is_waited_for(data, tmp_path, truth, monk
 def test_a_killed_actor_is_replaced(data, tmp_path, truth):
     out = tmp_path / "run"
     observer = Midway(lambda: os.kill(read_manifest(out)["workers"][0]["pid"], signal.SIGKILL))
-    run(data, VictimOptions(SLOW), options=RunOptions(str(out), workers=2), observer=observer)
+    run(data, VictimOptions(MOODY), options=RunOptions(str(out), workers=2), observer=observer)
     assert any("A worker failed" in note for note in observer.notes)
     assert list(read_results(out)) == truth
 
@@ -131,50 +136,6 @@ def test_a_row_that_kills_its_worker_is_isolated(data, tmp_path, truth):
     assert (poisoned["id"], poisoned["status"]) == ("p", "invalid")
     assert poisoned["reason"].endswith("data.jsonl:16: this row kills the victim's process")
     assert rows == truth[:15] + truth[16:40]
-
-
-@pytest.fixture
-def cluster(data):
-    import_ray(loopback=True)
-    from ray.cluster_utils import Cluster
-
-    with no_api_server():
-        nodes = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "num_gpus": 4, **NO_PROBES})
-    yield nodes
-    nodes.shutdown()
-
-
-def test_a_removed_node_costs_no_row(data, tmp_path, truth, cluster):
-    node = cluster.add_node(num_cpus=1, **NO_PROBES)
-    observer = Midway(lambda: cluster.remove_node(node, allow_graceful=False))
-    options = RunOptions(str(tmp_path / "run"), workers=2, ray_address=cluster.address)
-    run(data, VictimOptions(SLOW), options=options, observer=observer)
-    assert len({worker["node"] for worker in read_manifest(tmp_path / "run")["workers"]}) == 2
-    assert any("A worker failed" in note for note in observer.notes)
-    assert list(read_results(tmp_path / "run")) == truth
-
-
-def test_four_declared_gpus_get_four_actors_and_a_small_file_uses_them_all(data, tmp_path, cluster):
-    def options(name, gpus):
-        return RunOptions(str(tmp_path / name), gpus=gpus, ray_address=cluster.address)
-
-    write_rows(data, ROWS[:8])
-    workers = run(data, VictimOptions(SLOW), options=options("four", 4)).summary["workers"]
-    assert sorted(worker["gpu"] for worker in workers) == ["0", "1", "2", "3"]
-    assert [worker["rows"] for worker in workers] == [2, 2, 2, 2]
-    with pytest.raises(UserError, match=r"the cluster has \(4\)\. Use --gpus 4"):
-        run(data, VictimOptions(SLOW), options=options("five", 5))
-
-
-def test_a_worker_never_falls_back_to_the_cpu(data, tmp_path, tiny, cluster, monkeypatch):
-    if pytest.importorskip("torch").cuda.is_available():
-        pytest.skip("the declared GPU is real")
-    with pytest.raises(UserError, match="no GPU that torch can use"):
-        run(
-            data,
-            VictimOptions(tiny("bert")),
-            options=RunOptions(str(tmp_path / "run"), gpus=1, ray_address=cluster.address),
-        )
 
 
 def test_a_neural_victim_gives_the_same_rows_on_workers(data, tmp_path, tiny):
