@@ -56,6 +56,10 @@ class Observer:
     def note(self, text: str) -> None:
         """What was found or what happened, as a line for people."""
 
+    def worker_note(self, text: str) -> None:
+        """A note about the workers: the cluster that they are on, a wait, a death or a stall."""
+        self.note(text)
+
     def advance(self, rows: int, expected: float, examples: int) -> None:
         """The rows committed, of about how many."""
 
@@ -174,7 +178,7 @@ class _Runner:
     @contextmanager
     def _executor(self) -> Iterator[Executor]:
         if self.options.uses_ray:
-            with ray_pool(self.job, self.options, self.observer.note) as pool:
+            with ray_pool(self.job, self.options, self.observer.worker_note) as pool:
                 yield pool
         else:
             yield InProcess(self.job.start(self.options.threads))
@@ -218,7 +222,7 @@ class _Runner:
             )
 
         report_progress(counts)
-        with Recorder(folder, counts, options.max_examples, summary_of, observer.note) as recorder:
+        with Recorder(folder, counts, options.max_examples, summary_of, observer.worker_note) as recorder:
             for shard in drive(stream, executor, counts["rows"]):
                 recorder.add(shard)
                 report_progress(recorder.counts)

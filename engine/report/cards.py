@@ -29,12 +29,13 @@ class Cards:
     def add(self, row: Row) -> None:
         for number, example in enumerate(row["examples"]):
             if (key := number + self._rng.random()) >= self._bar:
-                continue
+                return
             # Inside a script element, only `<` can end the data.
             encoded = orjson.dumps(_card(row, example, self._use_gold)).replace(b"<", b"\\u003c")
-            if len(encoded) <= _LARGEST:
-                heapq.heappush(self._heap, (-key, row["index"], number, encoded))
-                self._bytes += len(encoded)
+            if len(encoded) > _LARGEST:  # and so are the row's other examples
+                return
+            heapq.heappush(self._heap, (-key, row["index"], number, encoded))
+            self._bytes += len(encoded)
             while len(self._heap) > _MOST_CARDS or self._bytes > _MOST_BYTES:
                 dropped = heapq.heappop(self._heap)
                 self._bar, self._bytes = -dropped[0], self._bytes - len(dropped[3])

@@ -106,7 +106,7 @@ class Steps:
     def attack(self, name: str, data: Path, victim: VictimOptions, attack: AttackOptions, size: int | None) -> Outcome:
         with self._step(f"runs/{name}") as folder:
             where = RunOptions(str(folder), gpus=self.options.gpus, workers=self.options.workers, limit=size)
-            finished = run(data, victim, attack, where, observer=_Rows(self.log))
+            finished = run(data, victim, attack, where, observer=_Rows(self.log, self.say))
         for warning in finished.summary["warnings"]:
             self.say(warning)
         if too_many_unusable(finished.summary):
@@ -148,8 +148,11 @@ class Steps:
 
 
 class _Rows(Observer):
-    def __init__(self, log: Say) -> None:
-        self._log = log
+    def __init__(self, log: Say, say: Say) -> None:
+        self._log, self._say = log, say
+
+    def worker_note(self, text: str) -> None:
+        self._say(text)
 
     def advance(self, rows: int, expected: float, examples: int) -> None:
         self._log(f"{rows:,} of about {expected:,.0f} rows")

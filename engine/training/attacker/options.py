@@ -43,7 +43,9 @@ class AttackerOptions:
     gpus: int | None = option(None, "Sample and score in this many Ray actors, one for each GPU.")
     workers: int | None = option(None, "Sample and score in this many Ray actors on CPUs.")
     threads: int | None = option(None, "Threads for each worker; by default the cores are shared out.")
-    ray_address: str | None = option(None, "Join this Ray cluster, HOST:PORT or auto, and start none.")
+    ray_address: str | None = option(
+        None, "Join this Ray cluster, HOST:PORT or auto. With --gpus or --workers, the default is RAY_ADDRESS."
+    )
     trust_model: bool = option(False, "Let the models run their own code and load unsafe pickles.")
     overwrite: bool = option(False, "Replace the training that the output folder holds.")
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from structattack.engine.errors import UserError
+from structattack.engine.errors import UserError, describe
 from structattack.engine.models.editor import Editor
 from structattack.engine.models.generator import Generator, Words
 from structattack.engine.runtime.options import RunOptions
@@ -181,7 +181,7 @@ def _blaming_models() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise UserError(f"A model failed on a rollout: {type(error).__name__}: {error}") from error
+        raise UserError(f"A model failed on a rollout: {describe(error)}") from error
 
 
 def _moved(rollout: Rollout, device: torch.device) -> Rollout:
