@@ -12,6 +12,7 @@ from structattack.engine.models.batch import Batch, length_buckets
 from structattack.engine.models.config import ModelConfig
 from structattack.engine.models.embedder import Embedder
 from structattack.engine.models.vocabulary import Vocabulary
+from structattack.kernels.precision import true_fp32
 
 BATCH_WORDS = 2000
 
@@ -27,6 +28,16 @@ def evaluating(module: nn.Module) -> Iterator[None]:
         yield
     finally:
         module.train()
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """cuDNN has no backward pass for an LSTM in evaluation mode. `cudnn.flags` would reset its other settings too."""
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
 
 
 class Model(nn.Module, ABC):
@@ -61,7 +72,7 @@ class Model(nn.Module, ABC):
     def predict(self, sentences: Sequence[Sequence[str]], batch_words: int = BATCH_WORDS) -> list[Sentence]:
         """In input order. A parser fills `heads` and `relations`; a tagger fills `pos` or, for entities, `tags`."""
         results = [Sentence(list(words)) if words else self._empty() for words in sentences]
-        with torch.inference_mode(), evaluating(self):
+        with true_fp32(), evaluating(self):
             for bucket in length_buckets([len(words) for words in sentences], batch_words):
                 chosen = [results[index] for index in bucket]
                 self.annotate(chosen, self.vocabulary.encode(chosen, self.config.task, self.device))
@@ -74,8 +85,7 @@ class Model(nn.Module, ABC):
         """
         size = self.embedder.words.shape[1]
         gradients = [torch.zeros(0, size, device=self.device) for _ in sentences]
-        # cuDNN has no backward pass for an LSTM in evaluation mode.
-        with torch.inference_mode(False), torch.enable_grad(), evaluating(self), torch.backends.cudnn.flags(False):
+        with true_fp32(gradients=True), torch.enable_grad(), evaluating(self), _without_cudnn():
             for bucket in length_buckets([len(sentence.tokens) for sentence in sentences], BATCH_WORDS):
                 batch = self.batch([sentences[index] for index in bucket])
                 batch.perturbation = torch.zeros(*batch.words.shape, size, device=self.device, requires_grad=True)

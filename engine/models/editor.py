@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from structattack.engine.models.batch import IGNORE, pad
 from structattack.engine.models.generator import Choices, Generator, Words, draw, uniforms
 from structattack.engine.models.layers import BiLSTM, lookup
+from structattack.kernels.precision import full_products
 
 KEEP, DELETE, REPLACE = range(3)
 _NOISE = 0.05  # the share of words that pretraining drops, adds and swaps, each
@@ -89,6 +90,7 @@ class Editor(Generator):
         return self._cloze.fits(words)
 
     @torch.no_grad()
+    @full_products()
     def sample(
         self, sources: Sequence[Words], seeds: Sequence[int], count: int, first_is_best: bool
     ) -> tuple[list[Words], Trace]:

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from structattack.engine.models.batch import IGNORE, pad
 from structattack.engine.models.generator import Choices, Generator, Words, draw, uniforms
 from structattack.engine.models.layers import BiLSTM, Dropout, lookup
+from structattack.kernels.precision import full_products
 
 _END, _UNKNOWN, _MASK = range(3)  # the end is also the decoder's first input
 _FIRST_WORD = 3
@@ -43,6 +44,7 @@ class Seq2Seq(Generator):
         return len(words) <= _MOST_WORDS
 
     @torch.no_grad()
+    @full_products()
     def sample(
         self, sources: Sequence[Words], seeds: Sequence[int], count: int, first_is_best: bool
     ) -> tuple[list[Words], Trace]:

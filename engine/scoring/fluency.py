@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from structattack.engine.scoring.encoding import batches, token_ids
+from structattack.kernels.precision import true_fp32
 
 _BATCH_SHARE = 0.15  # on a CPU, this keeps GPT-2's logits under the 32 MB past which each allocation is mapped afresh
 
@@ -21,7 +21,7 @@ class Fluency:
         """Each text's mean token loss after the start token; its exponential is the perplexity. None if too long."""
         return [float(losses.mean()) if len(losses) else None for losses in self.token_losses(texts)]
 
-    @torch.inference_mode()
+    @true_fp32()
     def token_losses(self, texts: list[str]) -> list[np.ndarray]:
         """Empty for a text that is too long."""
         found, rows = [np.zeros(0)] * len(texts), token_ids(self._tokenizer, texts, self._limit, self._opening)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from structattack.engine.scoring.encoding import batches, token_ids
+from structattack.kernels.precision import true_fp32
 
 _PAIRS = 2048  # embedded at a time
 
@@ -19,7 +19,7 @@ class SentenceEncoder:
     def __init__(self, model: Any, tokenizer: Any, limit: int) -> None:
         self._model, self._tokenizer, self._limit = model, tokenizer, limit
 
-    @torch.inference_mode()
+    @true_fp32()
     def cosines(self, pairs: list[tuple[str, str]]) -> list[float | None]:
         """None where either text is too long. Each distinct text of a group of pairs is embedded once."""
         found: list[float | None] = []

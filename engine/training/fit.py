@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from structattack.engine.errors import UserError
 from structattack.engine.training.folder import STATE, TrainingFolder
 from structattack.engine.training.state import load_state, save_state
+from structattack.kernels.precision import full_products
 
 SAVE_SECONDS = 60  # the most work that a kill can cost, give or take a step
 _WARM_UP = 0.1  # share of the steps over which the learning rate rises; it then falls linearly to zero
@@ -99,6 +100,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
+@full_products()
 def fit(
     objective: Objective, schedule: Schedule, folder: TrainingFolder, report: Callable[[Progress], None] | None = None
 ) -> Progress:

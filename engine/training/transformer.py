@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from structattack.engine.data.sentence import Sentence
@@ -24,6 +23,7 @@ from structattack.engine.victims.checkpoint import (
 )
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.vocabulary import Vocabulary, for_split_words
+from structattack.kernels.precision import true_fp32
 
 
 @dataclass(slots=True)
@@ -83,7 +83,7 @@ class TransformerTagger(nn.Module):
     def predict(self, sentences: Sequence[Sequence[str]]) -> list[Sentence]:
         results = [Sentence(list(words)) for words in sentences]
         labels: dict[int, list[int]] = {}
-        with torch.inference_mode(), evaluating(self):
+        with true_fp32(), evaluating(self):
             lengths = self.lengths([result.tokens for result in results])
             for bucket in length_buckets(lengths, BATCH_WORDS, order=(i for i, it in enumerate(sentences) if it)):
                 best = self(self.batch([results[index] for index in bucket])).argmax(2)

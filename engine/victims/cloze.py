@@ -15,6 +15,7 @@ from structattack.engine.victims.lexicon import Lexicon
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.vocabulary import for_split_words
+from structattack.kernels.precision import full_products
 
 # Beside the given words, it may write those of the vocabulary's first and commonest that are too long to be fragments.
 # Words that a victim never saw in training are among its chief weaknesses.
@@ -68,6 +69,7 @@ class MaskedLM:
         return ids, np.add(first[:-1], len(lexicon.opening)).tolist()
 
     @torch.no_grad()
+    @full_products()
     def _states(self, rows: list[list[int]], places: list[list[int]], inner: bool) -> list[Tensor]:
         """A layer two thirds of the way up knows more of the syntax than the last."""
         found: dict[int, Any] = {}

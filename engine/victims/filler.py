@@ -13,6 +13,7 @@ from structattack.engine.victims.lexicon import Lexicon
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.vocabulary import for_split_words
+from structattack.kernels.precision import true_fp32
 
 _FILLS, RANKED = 50, 100
 CONTEXT = 24  # words on each side of a mask
@@ -45,7 +46,7 @@ class Filler:
     def fills(self, gaps: Sequence[Gap]) -> list[list[str]]:
         return [[word for word, _ in ranked[:_FILLS]] for ranked in self.ranked(gaps)]
 
-    @torch.inference_mode()
+    @true_fp32()
     def ranked(self, gaps: Sequence[Gap]) -> list[list[tuple[str, float]]]:
         """For each gap, the likeliest whole words to stand there, best first, with their probabilities."""
         distinct: dict[Gap, int] = {}  # RockNER's variants of a short sentence often start alike

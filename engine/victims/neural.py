@@ -14,12 +14,12 @@ from torch import Tensor
 from structattack.engine.errors import is_out_of_memory
 from structattack.engine.victims.answering import Table, download, scheme_of, upload, verdicts
 from structattack.engine.victims.lexicon import Lexicon, pool_words
-from structattack.engine.victims.precision import true_fp32
 from structattack.engine.victims.protocol import TIE, Divisible, Launch, Pool, Reply, Splices, offsets
 from structattack.engine.victims.screen import Screen
 from structattack.engine.victims.tagset import TagSet
 from structattack.engine.victims.vocabulary import Vocabulary
 from structattack.kernels.judge import best_labels
+from structattack.kernels.precision import true_fp32
 from structattack.kernels.splice import Batch, Pieces, Words, pack, select_words
 
 _CPU_BATCH = 640  # tokens; the widest activations then stay in the cache
