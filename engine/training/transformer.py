@@ -22,7 +22,8 @@ from structattack.engine.victims.checkpoint import (
     quiet_transformers,
 )
 from structattack.engine.victims.locate import Location
-from structattack.engine.victims.vocabulary import Vocabulary, for_split_words
+from structattack.engine.victims.split_words import for_split_words, has_prefix_space_option
+from structattack.engine.victims.vocabulary import Vocabulary
 from structattack.kernels.precision import true_fp32
 
 
@@ -118,7 +119,8 @@ def load_encoder(location: Location, task: Task, sentences: Sequence[Sentence]) 
     kind = "AutoModelForTokenClassification"
     model, report = load_pretrained(kind, location, None, config=config, ignore_mismatched_sizes=True)
     tokenizer = load_tokenizer(location.name, location.revision, None)
-    if for_split_words(tokenizer) is not tokenizer:  # said this way, the prefix space is saved too
+    if for_split_words(tokenizer) is not tokenizer and has_prefix_space_option(tokenizer.backend_tokenizer):
+        # Given this way, the option is saved with the tokenizer.
         tokenizer = load_tokenizer(location.name, location.revision, None, add_prefix_space=True)
     random = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
     if lacking := sorted(name for name in random if name.startswith(f"{model.base_model_prefix}.")):

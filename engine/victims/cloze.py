@@ -14,7 +14,7 @@ from structattack.engine.victims.language_models import load_stock, speed_up
 from structattack.engine.victims.lexicon import Lexicon
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
-from structattack.engine.victims.vocabulary import for_split_words
+from structattack.engine.victims.split_words import for_split_words
 from structattack.kernels.precision import full_products
 
 # Beside the given words, it may write those of the vocabulary's first and commonest that are too long to be fragments.

@@ -12,7 +12,7 @@ from structattack.engine.victims.language_models import load_language_model
 from structattack.engine.victims.lexicon import Lexicon
 from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
-from structattack.engine.victims.vocabulary import for_split_words
+from structattack.engine.victims.split_words import for_split_words
 from structattack.kernels.precision import true_fp32
 
 _FILLS, RANKED = 50, 100

@@ -14,7 +14,7 @@ from structattack.engine.victims.locate import Location
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.relinked import relink
 from structattack.engine.victims.sample import BUILT_IN
-from structattack.engine.victims.vocabulary import for_split_words
+from structattack.engine.victims.split_words import for_split_words
 
 
 def speed_up(model: Any, tokenizer: Any, dtype: torch.dtype) -> None:

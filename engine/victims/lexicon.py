@@ -1,14 +1,16 @@
 """Tokenize each distinct word once."""
 
 from collections.abc import Callable
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from structattack.engine.victims.protocol import offsets, ranges
 
-_MOST_WORDS = 1 << 17  # the cache starts again past this, which keeps memory flat
+# The cache starts again past either of these limits, which keeps memory flat.
+_MOST_WORDS, _MOST_CHARACTERS = 1 << 17, 1 << 22
+_GROUP_CHARACTERS = 1 << 16  # tokenized at a time, since the tokenizer takes hundreds of bytes for each piece
 _CALL = 512  # words in a call to the tokenizer
 
 
@@ -39,7 +41,7 @@ class Lexicon:
 
     def encode(self, words: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The words' numbers, their pieces followed by the special tokens, and where each word's pieces start."""
-        if len(self._numbers) > _MOST_WORDS:
+        if len(self._numbers) > _MOST_WORDS or self._characters > _MOST_CHARACTERS:
             self._forget()
         numbers = number(words, self._numbers, self._learn)
         starts = self._first[numbers]
@@ -49,9 +51,19 @@ class Lexicon:
 
     def _forget(self) -> None:
         self._numbers: dict[str, int] = {}
+        self._characters = 0
         self._pieces, self._first = np.zeros(0, np.int32), np.zeros(1, np.int64)
 
     def _learn(self, words: list[str]) -> None:
+        bounds = offsets(np.fromiter(map(len, words), np.int64, len(words)))
+        cuts = [0, *(np.flatnonzero(np.diff(bounds[:-1] // _GROUP_CHARACTERS)) + 1).tolist(), len(words)]
+        pieces, counts = zip(*(self._tokenize(words[low:high]) for low, high in pairwise(cuts)), strict=True)
+        self._pieces = np.concatenate([self._pieces, *pieces])
+        self._first = np.concatenate([self._first, self._first[-1] + np.concatenate(counts).cumsum()])
+        self._characters += int(bounds[-1])
+
+    def _tokenize(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The words' pieces, and how many each word has."""
         calls = [words[i : i + _CALL] for i in range(0, len(words), _CALL)]
         encodings = self._backend.encode_batch(calls, is_pretokenized=True, add_special_tokens=False)
         pieces = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32)
@@ -63,5 +75,4 @@ class Lexicon:
                 raise ValueError(f"the word {words[empty[0]]!r} has no pieces, and the tokenizer no unknown token")
             pieces = np.insert(pieces, offsets(counts)[empty], self._unknown)
             counts[empty] = 1
-        self._pieces = np.concatenate([self._pieces, pieces])
-        self._first = np.concatenate([self._first, self._first[-1] + counts.cumsum()])
+        return pieces, counts

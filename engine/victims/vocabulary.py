@@ -1,18 +1,16 @@
 """How a neural victim reads words and names its outputs: tokenizer, labels, length limit and mask."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from structattack.engine.data.schemes import is_entity_tag
 from structattack.engine.errors import UserError
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.protocol import Plain
+from structattack.engine.victims.split_words import for_split_words
 
 _PLACEHOLDER = 100_000  # a tokenizer that states a longer limit has none
 _USUAL_LIMIT = 512
@@ -69,24 +67,6 @@ def read_vocabulary(tokenizer: Any, labels: list[str] | None, limit: int | None,
         raise UserError(f"--max-length {options.max_length} is more than the {limit} tokens that the victim takes.")
     max_length = options.max_length or limit or _USUAL_LIMIT
     return Vocabulary(tokenizer, _labels(labels, options), max_length, _mask_word(tokenizer, options))
-
-
-def for_split_words(tokenizer: Any) -> Any:
-    """The tokenizer, or a copy of it, that reads split words as it would read them in running text."""
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend is None:
-        raise UserError(f"{type(tokenizer).__name__} cannot align pieces to words. Pass a fast one with --tokenizer.")
-    if backend.pre_tokenizer and b'"add_prefix_space":false' in backend.pre_tokenizer.__getstate__():
-        # Byte-level BPE would otherwise encode every word as if no space came before it.
-        state = orjson.loads(backend.to_str())
-        for step in state["pre_tokenizer"].get("pretokenizers", [state["pre_tokenizer"]]):
-            if step["type"] == "ByteLevel":
-                step["add_prefix_space"] = True
-        tokenizer = copy.copy(tokenizer)
-        tokenizer._tokenizer = backend = Tokenizer.from_str(orjson.dumps(state).decode())
-    backend.no_truncation()
-    backend.no_padding()
-    return tokenizer
 
 
 def _labels(stated: list[str] | None, options: VictimOptions) -> list[str]:
