@@ -13,6 +13,9 @@ from torch import Tensor
 from structattack.kernels.encoder import Affine
 from structattack.kernels.splice import Batch
 
+# Triton's releases differ on whether to fuse multiplications with additions, and the later ones warn unless told.
+_OPTIONS = {"num_warps": 2, "enable_fp_fusion": True}
+
 
 @triton.jit
 def _attend(  # type: ignore[no-untyped-def]
@@ -53,7 +56,7 @@ def attend(qkv: Tensor, batch: Batch, heads: int) -> Tensor:
     size = out.shape[1] // heads
     span = max(16, 1 << (size - 1).bit_length())
     programs = len(batch.lengths) * heads
-    _attend[(programs,)](qkv, out, batch.bounds, size**-0.5, heads, size, span, 32, num_warps=2, num_stages=1)
+    _attend[(programs,)](qkv, out, batch.bounds, size**-0.5, heads, size, span, 32, num_stages=1, **_OPTIONS)
     return out
 
 
@@ -73,7 +76,7 @@ def _add_norm(  # type: ignore[no-untyped-def]
 
 def add_norm(update: Tensor, residual: Tensor, norm: Affine, eps: float) -> Tensor:
     width = update.shape[1]
-    _add_norm[(len(update),)](update, residual, *norm, eps, width, 1 << (width - 1).bit_length(), num_warps=2)
+    _add_norm[(len(update),)](update, residual, *norm, eps, width, 1 << (width - 1).bit_length(), **_OPTIONS)
     return update
 
 
