@@ -1,6 +1,7 @@
 """Load a transformers token classifier as it is: stock modules, fp32, every weight accounted for."""
 
 import copy
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,11 +13,11 @@ from torch import Tensor
 
 from structattack.engine.errors import UserError
 from structattack.engine.victims.families import padding_offset
-from structattack.engine.victims.locate import Location
+from structattack.engine.victims.locate import Location, keep_private
 from structattack.engine.victims.neural import Runner
 from structattack.engine.victims.options import VictimOptions
-from structattack.engine.victims.precision import true_fp32
 from structattack.engine.victims.vocabulary import Vocabulary, read_vocabulary
+from structattack.kernels.precision import true_fp32
 from structattack.kernels.splice import Batch, pad
 
 # Left over from pretraining; no token classifier uses them.
@@ -59,6 +60,23 @@ def quiet_transformers() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+@contextmanager
+def _without_hub_kernels() -> Iterator[None]:
+    """Otherwise a model that is loaded here fetches native code from the Hub when it changes mode on a GPU.
+
+    The variable is put back, because while it is set, models that were loaded without it raise as they change mode.
+    """
+    before = os.environ.get("USE_HUB_KERNELS")
+    os.environ["USE_HUB_KERNELS"] = "0"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["USE_HUB_KERNELS"]
+        else:
+            os.environ["USE_HUB_KERNELS"] = before
+
+
 def load_tokenizer(name: str, revision: str | None, options: VictimOptions | None, **settings: Any) -> Any:
     """`options` is None, here and below, for a command that has none of them: nothing is trusted or advised."""
     if options and options.tokenizer:
@@ -86,11 +104,12 @@ def load_pretrained(
 
 
 def _from_pretrained(kind: str, name: str, revision: str | None, options: VictimOptions | None, **settings: Any) -> Any:
+    keep_private()
     import transformers
 
     trusted = bool(options and options.trust_model)
     try:
-        with quiet_transformers():
+        with quiet_transformers(), _without_hub_kernels():
             loader = getattr(transformers, kind)
             return loader.from_pretrained(name, revision=revision, trust_remote_code=trusted, **settings)
     except Exception as error:
@@ -111,7 +130,10 @@ def load_checkpoint(location: Location, options: VictimOptions) -> Checkpoint:
 def adopt_checkpoint(model: Any, tokenizer: Any, options: VictimOptions) -> Checkpoint:
     """Work on copies, so that the caller's model keeps its mode, device and precision."""
     own = load_tokenizer(model.name_or_path, None, options) if tokenizer is None else copy.deepcopy(tokenizer)
-    return _checkpoint(copy.deepcopy(model).float().requires_grad_(False), own, options)
+    model = copy.deepcopy(model).float().requires_grad_(False)
+    if getattr(model, "use_kernels", False):  # It would fetch them from the Hub as it changes mode on a GPU.
+        model.use_kernels = False
+    return _checkpoint(model, own, options)
 
 
 def stated_labels(id2label: dict[Any, str] | None) -> list[str] | None:

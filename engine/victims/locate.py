@@ -44,9 +44,16 @@ class Location:
 
 
 def keep_private() -> None:
-    """Turn off the libraries' telemetry and conversion services. They read these when they are imported."""
+    """Turn off the libraries' telemetry and conversion services, also where the caller has imported them first.
+
+    USE_HUB_KERNELS is not set here: the caller's own models would then raise in `train` and `eval`.
+    """
     for name in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY", "DISABLE_SAFETENSORS_CONVERSION"):
         os.environ[name] = "1"
+    if constants := sys.modules.get("huggingface_hub.constants"):
+        vars(constants)["HF_HUB_DISABLE_TELEMETRY"] = True
+    if disable := getattr(sys.modules.get("onnxruntime"), "disable_telemetry_events", None):
+        disable()
 
 
 def is_object(name: str) -> bool:
