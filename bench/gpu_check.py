@@ -20,7 +20,7 @@ from structattack.engine.data.sentence import Sentence
 from structattack.engine.training.options import TrainOptions
 from structattack.engine.training.train import train
 from structattack.engine.victims.checkpoint import quiet_transformers
-from structattack.engine.victims.graph import has_cuda_provider
+from structattack.engine.victims.graph_session import has_cuda_provider
 from structattack.engine.victims.options import Device
 
 

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from structattack.engine.errors import UserError
 from structattack.engine.victims.checkpoint import STRETCH, load_tokenizer, stated_labels
-from structattack.engine.victims.locate import graph_home, keep_private
+from structattack.engine.victims.graph_session import open_session
+from structattack.engine.victims.locate import graph_home
 from structattack.engine.victims.neural import Runner
 from structattack.engine.victims.options import VictimOptions
 from structattack.engine.victims.vocabulary import Vocabulary, read_vocabulary
@@ -31,7 +32,7 @@ _ROBERTA_LIKE = ("roberta", "xlm-roberta", "camembert", "longformer", "mpnet")
 class Graph:
     def __init__(self, path: str | Path, device: torch.device, pad_id: int | None) -> None:
         self.path, self.device, self.pad_id = path, device, pad_id or 0
-        self._session = _open(path, device)
+        self._session = open_session(path, device)
         self._inputs = [(node.name, _role(node, path), *_TYPES[node.type]) for node in self._session.get_inputs()]
         roles = [role for _, role, *_ in self._inputs]
         if roles.count("ids") != 1:
@@ -117,36 +118,6 @@ def _read_config(path: Path, options: VictimOptions) -> dict[str, Any]:
         return orjson.loads(path.read_bytes()) if path.is_file() else {}
     except orjson.JSONDecodeError as error:
         raise UserError(f"{path}:{error.lineno}: {error.msg}, so {options.victim} has no labels.") from None
-
-
-def has_cuda_provider() -> bool:
-    keep_private()
-    import onnxruntime
-
-    return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
-
-
-def _open(path: str | Path, device: torch.device) -> Any:
-    keep_private()
-    import onnxruntime
-
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = torch.get_num_threads()
-    settings.log_severity_level = 3
-    settings.add_session_config_entry("session.force_spinning_stop", "1")  # torch's threads run between the calls
-    provider, extras = "CPUExecutionProvider", {}
-    if device.type == "cuda":
-        provider, extras = "CUDAExecutionProvider", {"device_id": device.index or 0, "use_tf32": 0}
-    on_gpu = "ONNX Runtime cannot use the GPU here. Install onnxruntime-gpu for this CUDA, or pass --device cpu."
-    if provider not in onnxruntime.get_available_providers():
-        raise UserError(on_gpu)
-    try:
-        session = onnxruntime.InferenceSession(str(path), settings, [(provider, extras)], enable_fallback=False)
-    except Exception as error:
-        raise UserError(f"Cannot load {path}: {error}") from None
-    if session.get_providers()[0] != provider:
-        raise UserError(on_gpu)
-    return session
 
 
 def _role(node: Any, path: str | Path) -> str:

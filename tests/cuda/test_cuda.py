@@ -7,39 +7,26 @@ import pytest
 import torch
 
 from structattack.engine import AttackOptions, RunOptions, VictimOptions, attack, load, run, verify
-from structattack.engine.victims.graph import has_cuda_provider
+from structattack.engine.victims.graph_session import has_cuda_provider
 from structattack.engine.victims.protocol import Splices
 from structattack.kernels import encoder
-from structattack.kernels.splice import Batch
 from tests.support import reference
+from tests.support.fused_errors import HEAD_SIZES, TOLERANCE, attention_error, norm_error
 from tests.support.sentences import make_rows, make_words, write_rows
 from tests.support.tiny import FAMILIES
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-TOLERANCE = {torch.float32: 2e-5, torch.float16: 5e-3}
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
-@pytest.mark.parametrize("size", [16, 26, 64])
+@pytest.mark.parametrize("size", HEAD_SIZES)
 def test_fused_attention_equals_torchs(dtype, size):
-    from structattack.kernels import fused
-
-    lengths = np.array([1, 2, 31, 32, 32, 33, 64, 65, 300])
-    bounds = torch.tensor([0, *lengths.cumsum()], device="cuda")
-    qkv = torch.randn(int(lengths.sum()), 3 * 4 * size, device="cuda").to(dtype)
-    batch = Batch(None, None, None, bounds, None, lengths)
-    truth = encoder.attend(qkv.double(), batch, 4)
-    assert (fused.attend(qkv, batch, 4) - truth).abs().max() < TOLERANCE[dtype]
+    assert attention_error(dtype, size, "cuda") < TOLERANCE[dtype]
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_fused_norm_equals_torchs(dtype):
-    from structattack.kernels import fused
-
-    update, residual, norm = torch.randn(3, 50, 312, device="cuda").to(dtype).unbind()
-    affine = encoder.Affine(norm[0] / 4, norm[1] / 4)
-    truth = encoder.add_norm(update.double(), residual.double(), affine.to("cuda", torch.float64), 1e-12)
-    assert (fused.add_norm(update, residual, affine, 1e-12) - truth).abs().max() < TOLERANCE[dtype]
+    assert norm_error(dtype, "cuda") < TOLERANCE[dtype]
 
 
 def held_to_the_stock_model(folder, **options):
