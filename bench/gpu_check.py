@@ -20,6 +20,7 @@ from structattack.engine.data.sentence import Sentence
 from structattack.engine.training.options import TrainOptions
 from structattack.engine.training.train import train
 from structattack.engine.victims.checkpoint import quiet_transformers
+from structattack.engine.victims.devices import choose_device, is_ampere_or_later, why_no_gpu
 from structattack.engine.victims.graph_session import has_cuda_provider
 from structattack.engine.victims.options import Device
 
@@ -64,7 +65,7 @@ def train_victim(sentences: list[Sentence], folder: Path, scale: Scale) -> str:
         learning_rate=scale.learning_rate,
         batch_sentences=max(8, len(sentences) // 64),
         batch_words=1 << 16,
-        precision="bf16" if scale.device == "cuda" else "fp32",
+        precision="bf16" if is_ampere_or_later(choose_device(scale.device)) else "fp32",
         device=scale.device,
     )
     train("transformer", folder / "train.jsonl", folder / "train.jsonl", folder / "victim", options)
@@ -104,8 +105,8 @@ def check(data: str, scale: Scale, folder: Path, console: Console) -> dict[str, 
 def main(data: str, json: Path | None = None) -> None:
     """DATA is a file with gold entities, of a few thousand sentences."""
     console = Console(markup=False, highlight=False)
-    if not torch.cuda.is_available():
-        raise typer.BadParameter("there is no GPU that torch can use")
+    if cause := why_no_gpu():
+        raise typer.BadParameter(f"There is no GPU that torch can use. {cause}")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = folder  # the victim's ONNX graphs go with it
         outcome = check(data, FULL, Path(folder), console)

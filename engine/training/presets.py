@@ -10,6 +10,7 @@ from structattack.engine.models.config import ModelConfig, Task
 from structattack.engine.option import flag
 from structattack.engine.training.fit import Schedule
 from structattack.engine.training.options import TrainOptions
+from structattack.engine.victims.devices import require_bf16
 
 PARSERS = ("biaffine", "stackptr", "bist")
 
@@ -93,17 +94,6 @@ def check_options(arch: str, options: TrainOptions) -> None:
             raise UserError(f"{flag(name)} does not apply with --init, whose model stays as it was built")
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cpu":
-        return torch.device(name)
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if name not in gpus and not (gpus and name == "cuda"):
-        raise UserError(f"--device {name} is not on this machine, which has {', '.join(['cpu', *gpus])}")
-    return torch.device("cuda:0" if name == "cuda" else name)
-
-
 def make_recipe(arch: str, task: Task, options: TrainOptions, device: torch.device) -> Recipe:
     preset = dict((_PAPER if options.preset == "paper" else _CPU)[arch])
     if options.batch_words or options.batch_sentences:  # either replaces the preset's limit, of whichever kind
@@ -121,6 +111,8 @@ def _pick(kind: Any, values: dict[str, Any]) -> Any:
 
 
 def use_bf16(precision: str, device: torch.device) -> bool:
+    if precision == "bf16":
+        require_bf16(device)
     if precision != "auto":
         return precision == "bf16"
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -21,10 +21,11 @@ from structattack.engine.training.fit import Objective, Progress, fit, seeded
 from structattack.engine.training.folder import open_folder
 from structattack.engine.training.mixing import read_mixture
 from structattack.engine.training.options import TrainOptions
-from structattack.engine.training.presets import PARSERS, check_options, choose_device, make_recipe
+from structattack.engine.training.presets import PARSERS, check_options, make_recipe
 from structattack.engine.training.supervised import Supervised
 from structattack.engine.training.transformer import TransformerTagger, load_encoder
 from structattack.engine.training.vectors import install_vectors, read_vectors
+from structattack.engine.victims.devices import choose_device
 from structattack.engine.victims.locate import Location, files_of, locate
 
 _OPTIONS, _READING = TrainOptions(), ReadOptions()

@@ -20,6 +20,7 @@ from structattack.engine.victims.custom import (
     spacy_tagger,
     tag_caller,
 )
+from structattack.engine.victims.devices import choose_device
 from structattack.engine.victims.graph import load_graph
 from structattack.engine.victims.locate import Location, keep_private
 from structattack.engine.victims.neural import NeuralVictim
@@ -42,10 +43,7 @@ def refusing() -> Iterator[None]:
 
 
 def pick_device(options: VictimOptions) -> torch.device:
-    if options.device == "cuda" and not torch.cuda.is_available():
-        raise UserError("There is no GPU that torch can use. Pass --device cpu, or --workers N for CPU workers.")
-    on_gpu = options.device != "cpu" and torch.cuda.is_available()
-    return torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
+    return choose_device(options.device)
 
 
 @refusing()

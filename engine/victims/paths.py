@@ -9,11 +9,11 @@ import torch
 from structattack.engine.errors import UserError
 from structattack.engine.victims import families
 from structattack.engine.victims.checkpoint import Checkpoint, padded_runner
+from structattack.engine.victims.devices import is_ampere_or_later
 from structattack.engine.victims.graph import Graph
 from structattack.engine.victims.graph_export import exported
 from structattack.engine.victims.neural import NeuralVictim, Runner
 from structattack.engine.victims.options import VictimOptions
-from structattack.engine.victims.precision import true_fp32
 from structattack.engine.victims.quantised import quantise_encoder, quantise_module
 from structattack.engine.victims.relinked import relinked
 from structattack.engine.victims.sample import with_edits
@@ -22,6 +22,7 @@ from structattack.engine.victims.vocabulary import Forward, Vocabulary
 from structattack.kernels import int8
 from structattack.kernels.encoder import Encoder, attend
 from structattack.kernels.linear import Dense, PackedDense
+from structattack.kernels.precision import true_fp32
 
 _TOLERANCE = 2e-3  # between two fp32 forms of one model, in logits; rounding gives about 2e-5
 _CHECKED = 12  # sentences
@@ -107,12 +108,12 @@ def _encoder(
     checkpoint: Checkpoint, linear: families.MakeLinear, device: torch.device, dtype: torch.dtype = torch.float32
 ) -> Encoder:
     encoder = families.build_encoder(checkpoint.model, linear, device, dtype)
-    if device.type == "cuda":
+    if is_ampere_or_later(device):
         try:
             from structattack.kernels import fused
 
             fused.compile_for(device, dtype, encoder.head.weight.shape[1], encoder.heads)
-        except Exception:  # no Triton, no compiler or too old a card: torch's own kernels do the same more slowly
+        except Exception:  # Without Triton or a C compiler, torch's own kernels do the same more slowly.
             return encoder
         return replace(encoder, attend=fused.attend, add_norm=fused.add_norm)
     return encoder

@@ -30,6 +30,7 @@ from structattack.engine.training.fit import Progress, Schedule, fit, seeded
 from structattack.engine.training.folder import PRETRAINED, holds_finished, open_folder
 from structattack.engine.training.presets import use_bf16
 from structattack.engine.victims.attacker import Design, load_weights, save_generator
+from structattack.engine.victims.devices import is_ampere_or_later, require_bf16
 from structattack.engine.victims.load import pick_device
 from structattack.engine.victims.locate import files_of, locate
 from structattack.engine.victims.options import VictimOptions
@@ -133,6 +134,10 @@ def _design(recipe: Recipe, sentences: list[Words]) -> Design:
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     if precision == "int8" and (device.type == "cuda" or not int8.is_supported()):
         raise UserError("--precision int8 needs a CPU with VNNI.")
-    if precision == "auto":
-        precision = "bf16" if device.type == "cuda" else "int8" if int8.is_supported() else "fp32"
+    if precision == "bf16":
+        require_bf16(device)
+    if precision == "auto" and device.type == "cuda":
+        precision = "bf16" if is_ampere_or_later(device) else "fp32"
+    elif precision == "auto":
+        precision = "int8" if int8.is_supported() else "fp32"
     return {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}[precision]
