@@ -10,7 +10,8 @@ from contextlib import contextmanager
 # Triton say it in words.
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|OutOfMemory|(can't|cannot|failed to|unable to) allocate (enough )?memory|bad_alloc"
-    r"|_ALLOC(ATION)?_FAILED|cudaErrorMemoryAllocation|Available memory of \d+ is smaller than requested",
+    r"|_ALLOC(ATION)?_FAILED|resource allocation failed|cudaErrorMemoryAllocation"
+    r"|Available memory of \d+ is smaller than requested",
     re.IGNORECASE,
 )
 # Where a service's errors hold credentials: a URL's user and query, a header's scheme, or a value named like one.

@@ -6,7 +6,7 @@ import copy
 import pytest
 import torch
 
-from structattack.engine.victims.precision import full_products
+from structattack.kernels.precision import full_products
 from tests.support.pretend_gpu import GpuFault, pretend_gpu
 
 FAULTS = {

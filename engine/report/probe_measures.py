@@ -15,8 +15,8 @@ from structattack.engine.errors import UserError
 from structattack.engine.report.rows import UNTESTED
 from structattack.engine.victims.checkpoint import Checkpoint
 from structattack.engine.victims.families import is_known
-from structattack.engine.victims.precision import true_fp32
 from structattack.engine.victims.relinked import relinked
+from structattack.kernels.precision import true_fp32
 
 Words = tuple[str, ...]
 Row = dict[str, Any]

@@ -75,7 +75,7 @@ class Lanes:
     def _start(self) -> None:
         import torch
 
-        from structattack.engine.victims.precision import full_products
+        from structattack.kernels.precision import full_products
 
         def lane(threads: int) -> None:
             with self._lock:

@@ -59,8 +59,8 @@ def _on_this_machine(actor: type, options: RunOptions) -> Iterator[Placement]:
     count, on_gpu = options.gpus or options.workers or 1, bool(options.gpus)
     share = max(1, cores // count)
     threads = options.threads or (min(share, 4) if on_gpu else share)
-    if on_gpu and count > (gpus := _local_gpus()):
-        raise _too_few_gpus(count, gpus, "this machine has", cores)
+    if on_gpu:
+        _require_local_gpus(count, cores)
     with local_ray(count, options.gpus or 0) as ray:
         # Each actor takes one CPU whatever its threads, as Ray would start an idle process for each CPU declared.
         yield _placement(ray, actor, count, on_gpu, threads, cpus_each=1, autoscales=False)
@@ -107,10 +107,16 @@ def _present(ray: Any, resource: str) -> int:
     return int(ray.cluster_resources().get(resource, 0))
 
 
-def _local_gpus() -> int:
-    import torch
+def _require_local_gpus(count: int, cores: int) -> None:
+    """Ray hands out the first `count` GPUs, whether or not torch can use them."""
+    from structattack.engine.victims.devices import usable_gpus, why_no_gpu
 
-    return torch.cuda.device_count()
+    usable = usable_gpus()
+    if count > len(usable):
+        raise UserError(f"{_too_few_gpus(count, len(usable), 'this machine has', cores)} {why_no_gpu() or ''}".strip())
+    if usable[:count] != list(range(count)):
+        visible = ",".join(map(str, usable))
+        raise UserError(f"torch cannot use some of this machine's GPUs. Set CUDA_VISIBLE_DEVICES={visible}.")
 
 
 def _too_few_gpus(wanted: int, most: int, where: str, cores: int) -> UserError:

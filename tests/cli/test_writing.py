@@ -105,18 +105,26 @@ def home(tmp_path_factory, tiny):
         return Path.cwd()
 
 
-@pytest.mark.parametrize("command", REFUSED)
-def test_a_command_that_would_destroy_a_file_changes_none(home, command, monkeypatch):
+@pytest.fixture
+def at_home(home, tmp_path, monkeypatch):
+    """The run names its inputs by their absolute paths, so the folder is put back in place after each test."""
+    backup = shutil.copytree(home, tmp_path / "backup", symlinks=True)
     monkeypatch.chdir(home)
+    yield
+    shutil.rmtree(home)
+    backup.rename(home)
+
+
+@pytest.mark.parametrize("command", REFUSED, ids=str)
+def test_a_command_that_would_destroy_a_file_changes_none(at_home, command):
     before = contents()
     result = invoke(command)
     assert contents() == before
     assert (result.exit_code, REFUSED[command] in result.stderr) == (2, True), result.output
 
 
-@pytest.mark.parametrize("command", WRITERS)
-def test_a_tilde_is_the_home_folder_and_a_command_may_repeat(home, command, monkeypatch, tmp_path):
-    monkeypatch.chdir(home)
+@pytest.mark.parametrize("command", WRITERS, ids=str)
+def test_a_tilde_is_the_home_folder_and_a_command_may_repeat(at_home, command, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     for again in ("", " --overwrite" * command.startswith("export")):
         assert invoke(command + again).exit_code == 0

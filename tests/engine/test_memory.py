@@ -44,7 +44,7 @@ def brittle(sentences):
 @pytest.mark.parametrize(
     ("victim", "words", "options", "status"),
     [
-        ("steady", ["Mira"] * 100 + [f"w{i}" for i in range(1900)], ["--budget", 8000], "budget"),
+        ("steady", ["Mira"] * 100 + [f"w{i}" for i in range(1900)], ["--per-sentence", 50, "--budget", 5000], "budget"),
         ("brittle", ["Mira"] + [f"{i:0100}" for i in range(1999)], ["--per-sentence", "all"], "success"),
     ],
     ids=["many queries", "many examples"],

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import backends
 
-from structattack.engine.victims.precision import full_products
+from structattack.kernels.precision import full_products
 from tests.engine.models import toy
 
 cudnn, onednn = backends.cudnn, backends.mkldnn

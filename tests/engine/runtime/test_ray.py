@@ -151,3 +151,9 @@ def test_impossible_placements_are_refused(data, tmp_path, options, words):
     with pytest.raises(UserError, match=words):
         run(data, VictimOptions(SLOW), options=RunOptions(str(tmp_path / "run"), **options))
     assert not (tmp_path / "run").exists()
+
+
+def test_a_gpu_that_torch_cannot_use_is_not_handed_out(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("structattack.engine.victims.devices.usable_gpus", lambda: [1, 2])
+    with pytest.raises(UserError, match="CUDA_VISIBLE_DEVICES=1,2"):
+        run(data, VictimOptions(SLOW), options=RunOptions(str(tmp_path / "run"), gpus=2))

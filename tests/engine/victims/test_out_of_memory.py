@@ -23,6 +23,7 @@ ERRORS = [
     RuntimeError("Failed to allocate memory for requested buffer of size 8589934592"),
     RuntimeError("Available memory of 1048576 is smaller than requested bytes of 8589934592"),
     RuntimeError("CUDA failure 2: out of memory ; GPU=0"),
+    RuntimeError("CUBLAS failure 3: the resource allocation failed ; GPU=0"),
 ]
 FITTING_TOKENS = 100
 SENTENCES = make_words(40)
