@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Test processes, of one thread each. The tests' models are too small to share out, and many tests mostly wait.
+JOBS ?= 3
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 INSTALL := $(UV) pip install -q --compile-bytecode --python .venv -c constraints.txt
@@ -12,7 +14,7 @@ test: .venv/.dev structattack
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	MYPYPATH=. $(BIN)/mypy -p structattack
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n $(JOBS) --dist loadgroup
 
 # Installs nothing: it runs on the packages that $(PYTHON) has.
 gpu-check: structattack

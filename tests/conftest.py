@@ -10,6 +10,7 @@ from structattack.engine.victims.locate import keep_private
 
 keep_private()
 os.environ.pop("RAY_ADDRESS", None)  # Every test with workers would be sent to the developer's own cluster.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 (Ray's workers would wait for the other test processes)
 # A shell starts a background job with SIGINT ignored, and the commands that the tests start would inherit that.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -18,6 +19,13 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=120, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Under xdist a file's tests share a process, and so their fixtures. A machine has one current Ray cluster."""
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        item.add_marker(pytest.mark.xdist_group("ray" if item.path.parent.name == "runtime" else str(item.path)))
 
 
 @pytest.fixture(scope="session")

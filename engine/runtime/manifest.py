@@ -115,7 +115,7 @@ def differences(old: Manifest, new: Manifest) -> Iterator[str]:
         if _is_namesake(now, earlier[role]):
             yield f"the {role} {now.name} was in {earlier[role].directory} and is now in {now.directory}"
         elif now.differs_from(earlier[role]):
-            yield f"the {role} {now.name} has changed"
+            yield f"the {role} has changed" if role in new["beside"] else f"the {role} {now.name} has changed"
 
 
 def _is_namesake(location: Location, earlier: Location) -> bool:

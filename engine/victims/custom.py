@@ -98,15 +98,15 @@ class CallableVictim:
         judged = verdicts(torch.from_numpy(labels), sure, wanted, table, expected, scheme_of(self.tagset, _CPU))
         reply = download([judged], splices, rows, exact).collect()
         if exact:
-            for row in self._rows_to_repeat(reply.hit).tolist():
+            for row in self._rows_to_repeat(reply.hit, splices.stage).tolist():
                 self._caller.require_repeatable(sentences[row], answers[row])
         return Launch(lambda: True, lambda: reply)
 
-    def _rows_to_repeat(self, hit: np.ndarray) -> np.ndarray:
+    def _rows_to_repeat(self, hit: np.ndarray, stage: str) -> np.ndarray:
         """Asking again shows a victim that is random. Behind a sound screen, every hit has been seen twice already."""
         numbers = self._asked_alone + np.arange(1, len(hit) + 1)
         self._asked_alone += len(hit)
-        unscreened = self.screen is None or self.screen.failures > 0
+        unscreened = self.screen.failures > 0 if self.screen else stage != "clean"  # a clean hit is no example
         return np.flatnonzero((numbers % _REPEAT_EVERY == 0) | (hit & unscreened))
 
 

@@ -25,11 +25,11 @@ def test_a_second_command_waits_for_a_step_and_takes_its_result(tmp_path):
 
 
 def test_a_folder_of_another_format_is_refused(tmp_path):
-    claim(tmp_path, print)
-    claim(tmp_path, print)
+    claim(tmp_path / "study", print)
+    claim(tmp_path / "study", print)
     (tmp_path / "format.json").write_text('{"format": 2}')
     with pytest.raises(UserError, match="has format 2"):
-        claim(tmp_path, print)
+        claim(tmp_path / "study", print)
 
 
 def test_markdown_shows_spread_over_seeds_and_leaves_out_empty_columns():
