@@ -19,9 +19,12 @@ from structattack.engine.report.wording import visible
 
 @contextmanager
 def _writing(stream: str) -> Iterator[None]:
+    """An error of another kind, or one that names a file, comes from the work and not from the stream."""
     try:
         yield
     except OSError as error:
+        if error.filename or error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EBADF, errno.EIO):
+            raise
         raise UserError(f"Cannot write to standard {stream}: {error.strerror}.") from None
 
 

@@ -16,6 +16,7 @@ from structattack.cli.predict import predict
 from structattack.cli.probe import probe
 from structattack.cli.report import compare, report
 from structattack.cli.results import export, verify
+from structattack.cli.status import report_error
 from structattack.cli.tables import tables
 from structattack.cli.train import train
 
@@ -38,7 +39,10 @@ def _run(commands: typer.Typer) -> None:
     atexit.register(_exit_quickly)  # before the libraries' handlers, so it runs after them
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks our arrows, or the data's script
-    commands()
+    try:
+        commands()
+    except OSError as error:  # the help could not be written; each command answers for its own errors
+        sys.exit(report_error(error))
 
 
 def _exit_quickly() -> None:

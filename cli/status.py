@@ -24,10 +24,14 @@ def exit_status(command: Callable[[], int | None]) -> int:
         _tell("Interrupted. Finished work is kept.", "yellow")
         return INTERRUPTED
     except BaseException as error:  # a library's panic is no Exception
-        if os.environ.get(_TRACEBACK):
-            traceback.print_exc()
-        _tell(f"Error: {_explain(error)}", "red")
-        return ERROR
+        return report_error(error)
+
+
+def report_error(error: BaseException) -> int:
+    if os.environ.get(_TRACEBACK):
+        traceback.print_exception(error)
+    _tell(f"Error: {_explain(error)}", "red")
+    return ERROR
 
 
 def _explain(error: BaseException) -> str:

@@ -190,7 +190,7 @@ class _Runner:
         if stale is not None:
             raise UserError(
                 f"{folder.path} holds a different run: row {stale:,} now comes out differently, so the victim or the "
-                f"attack has changed. {ANEW}"
+                f"attack has changed, or does not repeat. {ANEW}"
             )
 
     def _record(self, folder: RunFolder, earlier: dict[str, Any] | None, executor: Executor) -> dict[str, Any]:

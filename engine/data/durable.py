@@ -34,6 +34,7 @@ def read_json(path: Path) -> Any:
 def write_durably(path: Path, content: bytes | Iterable[bytes], held: Path, like: Path | None = None) -> None:
     """Write a file of the folder `held` whole or not at all. A new one gets the permissions of `like`."""
     try:
+        (held / _PARTIAL).unlink(missing_ok=True)  # a kill may have left one that is read-only
         with (held / _PARTIAL).open("wb") as file:
             keep_permissions(like or path, held / _PARTIAL)
             file.writelines([content] if isinstance(content, bytes) else content)
@@ -44,7 +45,7 @@ def write_durably(path: Path, content: bytes | Iterable[bytes], held: Path, like
 
 def move_durably(source: Path, target: Path) -> None:
     """After a power cut, no record that was written later vouches for a file that is empty or gone."""
-    with source.open("rb+") as file:
+    with source.open("rb" if os.name == "posix" else "rb+") as file:  # it may be read-only, and Windows must write
         os.fsync(file.fileno())
     keep_permissions(target, source)
     source.replace(target)

@@ -48,7 +48,7 @@ def write_report(
         raise UserError(f"--to must name an .html file, not {to}.")
     manifest, summary = read_run(run)
     path = user_path(to or Path(run, REPORT))
-    require_not_input([path], input_files(manifest), "Pass another --to.")
+    require_not_input([path] if to else [], input_files(manifest), "Pass another --to.")
     if to and path.is_file() and not overwrite and _TITLE_END not in _head(path):
         raise UserError(f"{to} exists and is not a report; pass --overwrite to replace it.")
     page = _page(run, manifest, summary, [True], progress)

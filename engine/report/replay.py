@@ -1,7 +1,7 @@
 """Try one run's examples on another run's model: in fp32, one at a time, and judged by the attack's own rule."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -15,7 +15,15 @@ from structattack.engine.attacks.viba_rules import Candidate, candidates
 from structattack.engine.errors import UserError, describe, forbid_exit
 from structattack.engine.report.options import CompareOptions
 from structattack.engine.report.paired import Difference, Paired
-from structattack.engine.report.rows import ATTACKED, Row, example_score, f1_parts, paired_rows
+from structattack.engine.report.rows import (
+    ATTACKED,
+    Row,
+    example_score,
+    f1_parts,
+    paired_rows,
+    with_gold_labels,
+    with_gold_of,
+)
 from structattack.engine.runtime.folder import read_manifest
 from structattack.engine.runtime.manifest import attack_of
 from structattack.engine.victims.sample import BUILT_IN
@@ -40,8 +48,7 @@ def replay(
     manifest = read_manifest(new)
     search, attack = attack_of(manifest)
     judge, outcomes, scores = _judge(manifest, attack, options), Counter[str](), Paired()
-    cases = ((before, after, example) for before, after in paired_rows(old, new) for example in before["examples"])
-    for before, after, example in islice(cases, options.replay_limit):
+    for before, after, example in islice(_cases(old, new), options.replay_limit):
         try:
             predicted, breaks = judge(after, example) if "predicted" in after else (None, False)
         except FloatingPointError:
@@ -57,6 +64,13 @@ def replay(
             progress(outcomes.total())
     counts = Replay(outcomes.total(), outcomes["still_break"], outcomes["resisted"], outcomes["lost"])
     return counts, scores.difference()
+
+
+def _cases(old: str | Path, new: str | Path) -> Iterator[tuple[Row, Row, Row]]:
+    """Each old example, after its row in both runs. Gold that either run has labels it."""
+    for before, after in paired_rows(old, new):
+        judged = with_gold_of(before, after)
+        yield from ((judged, after, with_gold_labels(judged, example)) for example in before["examples"])
 
 
 def _in_reach(attack: object, search: AttackOptions, row: Row, example: Row) -> bool:

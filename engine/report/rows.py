@@ -52,14 +52,22 @@ def paired_rows(old: str | Path, new: str | Path) -> Iterator[tuple[Row, Row]]:
 
 
 def with_gold_of(row: Any, other: Row) -> Row:
-    """The row as its run would have scored it with the gold that `other`, the same sentence, has."""
+    """The row with the gold that `other`, the same sentence, has. Of its examples only the one that is scored stays."""
     if "gold" in row or "gold" not in other or "tokens" not in row:
         return row
     row = row | {key: other[key] for key in ("gold", "gold_relations") if key in other}
+    examples = (with_gold_labels(row, example) for example in row["examples"])
+    row["examples"] = list(islice((it for it in examples if it["labels"] or "task" in row), 1))
+    return row | ({"attempt": with_gold_labels(row, row["attempt"])} if "attempt" in row else {})
+
+
+def with_gold_labels(row: Any, example: Row) -> Any:
+    """An example that carries the victim's clean prediction as its labels, with the row's gold in their place."""
+    if "gold" not in row or example.get("label_source") != "predicted":
+        return example
     if "task" not in row:
-        examples = (new_example(row, example["edits"], example["predicted"]) for example in row["examples"])
-        row["examples"] = list(islice((example for example in examples if example["labels"]), 1))
-    return row
+        return example | new_example(row, example["edits"], example["predicted"])
+    return example | {"labels": row["gold"], "label_relations": row.get("gold_relations"), "label_source": "gold"}
 
 
 def aligned(words: int, edits: list[Row]) -> list[tuple[int | None, int | None]]:

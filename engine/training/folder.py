@@ -50,7 +50,9 @@ class TrainingFolder:
 
     def update(self, **entries: Any) -> None:
         self.record.update(entries)
-        write_durably(self.path / RECORD, json.dumps(self.record, indent=1).encode(), self.path)
+        write_durably(
+            self.path / RECORD, json.dumps(self.record, indent=1).encode(), self.path, _home(self.path) / RECORD
+        )
 
     def changes(self, found: dict[str, Any]) -> list[str]:
         """The settings in which the record `found` is of another training."""
@@ -121,9 +123,14 @@ def _own_files(path: Path) -> list[Path]:
     return [*(file for file in path.iterdir() if file.name in names), *_own_files(path / PRETRAINED)]
 
 
+def _home(path: Path) -> Path:
+    """Where a training's files will end up, which for a draft is the folder above it."""
+    return path.parent if path.name == DRAFT else path
+
+
 def _require_own(path: Path, names: Iterable[str | Path]) -> None:
-    """Refuse to replace a file that no training wrote. A draft's files will end up in the folder above it."""
-    home = path.parent if path.name == DRAFT else path
+    """Refuse to replace a file that no training wrote."""
+    home = _home(path)
     own = _own_files(home)
     if foreign := [file for name in names if (file := home / name).exists() and file not in own]:
         raise UserError(f"{foreign[0]} was not written by a training, and would be written over; move it, and resume")

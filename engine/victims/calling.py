@@ -21,12 +21,12 @@ class Caller[Answer]:
         self._function, self._batch_words = function, batch_words
         self._max_sentences, self._answered = _UNLIMITED, 0
 
-    def batched(self, sentences: list[list[str]]) -> list[Answer]:
+    def batched(self, sentences: list[list[str]], tries: int = _TRIES) -> list[Answer]:
         ends = [0, *accumulate(map(len, sentences))]
         answers: list[Answer] = []
         while (low := len(answers)) < len(sentences):
             high = min(bisect_right(ends, ends[low] + self._batch_words) - 1, low + self._max_sentences)
-            answers += self._halving(sentences[low : max(high, low + 1)])
+            answers += self._halving(sentences[low : max(high, low + 1)], tries)
         return answers
 
     def alone(self, words: list[str]) -> Answer:
@@ -46,15 +46,15 @@ class Caller[Answer]:
             with suppress(ModelFailure):  # these sentences are ours, and the model need not take them all
                 self.require_repeatable(words, self.alone(words))
 
-    def _halving(self, sentences: list[list[str]]) -> list[Answer]:
+    def _halving(self, sentences: list[list[str]], tries: int) -> list[Answer]:
         """If a batch keeps failing and its halves do not, it was too large: for memory, or for a service's limit."""
         try:
-            answers = self._retrying(sentences)
+            answers = self._retrying(sentences, tries if len(sentences) > 1 else _TRIES)
         except ModelFailure:
             if len(sentences) == 1:
                 raise
-            half = (len(sentences) + 1) // 2
-            answers = self._halving(sentences[:half]) + self.batched(sentences[half:])
+            half = (len(sentences) + 1) // 2  # the fault is no passing one, so the halves are tried only once
+            answers = self._halving(sentences[:half], 1) + self.batched(sentences[half:], 1)
             self._max_sentences, self._answered = min(self._max_sentences, half), 0
         self._answered += 1
         if self._answered % _CALLS_BEFORE_GROWTH == 0:

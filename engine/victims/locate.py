@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.machinery import PathFinder
@@ -104,7 +105,9 @@ def files_of(location: Location) -> list[Path]:
     if location.kind == "hub" or not (path.is_absolute() and path.exists()):
         return []
     if location.kind == "onnx":
-        return [*_graph_files(path), *_graph_companions(path)]
+        with suppress(UserError):  # the graph has been damaged since, and no longer names its weights
+            return [*_graph_files(path), *_graph_companions(path)]
+        return _graph_files(path)
     if location.kind == "spacy":
         return [file for file in path.rglob("*") if file.is_file()]
     return [path] if location.kind == "file" else _model_files(path)

@@ -1,12 +1,12 @@
 """The sentences on which a victim is checked and its screen calibrated."""
 
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 
 from structattack.engine.data.sentence import Row, Sentence
 
 HEAD = 64  # rows of the input
-_WORDS = 700
+_WORDS, _CHARACTERS = 700, 8000  # the second bounds the memory of calibrating on words of many pieces
 _LONGEST = 48
 
 BUILT_IN = [
@@ -28,7 +28,8 @@ def sample_of(rows: Iterable[Row]) -> list[list[str]]:
     """From the head of the input, so it is the same for every worker and after every resume."""
     sample: list[list[str]] = []
     for row in islice(rows, HEAD):
-        if isinstance(row, Sentence) and sum(map(len, sample)) < _WORDS:
+        words = list(chain.from_iterable(sample))
+        if isinstance(row, Sentence) and len(words) < _WORDS and sum(map(len, words)) < _CHARACTERS:
             sample.append([word[:_LONGEST] for word in row.tokens[:_LONGEST]])
     return sample
 

@@ -119,6 +119,10 @@ def test_an_output_that_cannot_be_written_exits_2(call, output, form):
     assert (status, "tandard output" in err, len(err.splitlines())) == (2, True, 1), err
 
 
+def test_help_that_cannot_be_written_exits_2():
+    assert finish(start("--help", prelude=OUTPUTS["full"]))[0] == 2
+
+
 def test_what_a_victim_prints_stays_out_of_the_predictions(call):
     Path("noisy.py").write_text(
         "import atexit, os\nfrom tests.support.taggers import moody\nprint('loading')\natexit.register(print, 'bye')\n"

@@ -14,10 +14,12 @@ from structattack.engine import (
     UserError,
     VictimOptions,
     compare,
+    load,
     predict,
     read_results,
     run,
     verify,
+    write_report,
 )
 from tests.support.commands import ROOT
 from tests.support.sentences import make_rows, write_rows
@@ -94,6 +96,26 @@ def test_each_victim_gets_the_modules_of_its_own_folder_as_they_are_now(data):
         next(predict([["Mira"]], "absent/ner.py:tag"))
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def tag(batch):\n    from sibling import LABEL\n",
+        "import sys\nsys.path.append(__file__.replace('ner.py', 'src'))\nfrom inner import LABEL\ndef tag(batch):\n",
+    ],
+    ids=["imported late", "imported from a subfolder"],
+)
+def test_two_loaded_victims_keep_their_own_modules(data, source):
+    def victim(folder):
+        Path(folder, "src").mkdir(parents=True)
+        for name in ("sibling.py", "src/inner.py"):
+            Path(folder, name).write_text(f"LABEL = 'B-{folder}'\n")
+        Path(folder, "ner.py").write_text(f"{source}    return [[LABEL] * len(words) for words in batch]\n")
+        return load(f"{folder}/ner.py:tag")
+
+    old, new = victim("old"), victim("new")
+    assert [next(predict([["Mira"]], it)) for it in (old, new, old)] == [["B-old"], ["B-new"], ["B-old"]]
+
+
 def test_a_victim_that_is_named_like_a_library_does_not_displace_it(data):
     Path("own").mkdir()
     Path("own", "json.py").write_text("tag = lambda batch: [['O'] * len(words) for words in batch]\n")
@@ -119,6 +141,8 @@ def test_a_graphs_external_weights_are_part_of_it(data, tiny):
         run(data, victim, options=options)
     with pytest.raises(UserError, match="not the one with which the run began"):
         verify("out")
+    Path("model/model.onnx").write_text("no graph")
+    assert write_report("out", "out/report.html").is_file()
 
 
 @pytest.mark.parametrize("edited", ["mine.py", "swap_case.py"])

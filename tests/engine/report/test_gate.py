@@ -2,9 +2,9 @@
 
 import pytest
 
-from structattack.engine import ReadOptions, RunOptions, VictimOptions, compare, run
-from tests.engine.report.made import HERE, sure
-from tests.support.sentences import write_rows
+from structattack.engine import CompareOptions, ReadOptions, RunOptions, VictimOptions, compare, run
+from tests.engine.report.made import HERE, structure_run, sure, written_run
+from tests.support.sentences import make_words, write_rows
 
 
 def crashing(sentences):
@@ -51,9 +51,26 @@ def test_gold_that_only_one_run_has_judges_both(tmp_path, without):
         for side, victim in ("old", f"{HERE}sure"), ("new", f"{__name__}:boundless"):
             options = RunOptions(str(tmp_path / side), overwrite=True)
             run(data, VictimOptions(victim), None, options, ReadOptions(ignore_gold=side == without))
-        return compare(tmp_path / "old", tmp_path / "new")
+        return compare(tmp_path / "old", tmp_path / "new", CompareOptions(replay=True))
 
     found, truth = compared(without), compared(None)
     assert not found.passed
     assert (found.figures, found.failures) == (truth.figures, truth.failures)
     assert "has gold for 50 rows" in found.notes[0]
+
+
+def test_a_tagger_without_gold_is_scored_under_attack_by_the_other_runs(tmp_path):
+    def tagged(name, attacked, **gold):
+        example = {
+            "tokens": ["a", "cat"],
+            "edits": [{"op": "replace", "position": 1, "token": "cat"}],
+            "predicted": attacked,
+            "labels": ["DET", "NOUN"],
+            "label_source": "gold" if gold else "predicted",
+        }
+        row = {"task": "pos", "status": "success", "tokens": ["a", "dog"], "predicted": ["DET", "NOUN"], **gold}
+        return written_run(tmp_path / name, like, [row | {"examples": [example]}] * 40)
+
+    like = structure_run(tmp_path / "like", make_words(5), "tests.support.annotators:moody_tagger", "pos")
+    found = compare(tagged("old", ["DET", "X"], gold=["DET", "NOUN"]), tagged("new", ["X", "X"]))
+    assert found.failures == ["Accuracy under attack fell from 50.0% to 0.0%."]
