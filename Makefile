@@ -23,12 +23,15 @@ gpu-check: structattack
 	$(PYTHON) -m structattack.bench.gpu_check "$(DATA)" $(if $(JSON),--json "$(JSON)")
 
 # uv finds the Python that .python-version names, or fetches it. The short timeout makes that fail soon when offline.
-.venv/pyvenv.cfg: .python-version | $(UV)
-	@UV_HTTP_CONNECT_TIMEOUT=5 UV_HTTP_RETRIES=0 $(UV) venv -q --clear --python "$$(cat $<)" .venv || { \
+# An environment of another Python is replaced.
+.venv/.python: .python-version | $(UV)
+	@$(BIN)/python -V 2>/dev/null | grep -qF " $$(cat $<)." || \
+		UV_HTTP_CONNECT_TIMEOUT=5 UV_HTTP_RETRIES=0 $(UV) venv -q --clear --python "$$(cat $<)" .venv || { \
 		echo "structattack needs Python $$(cat $<), and none was found or could be fetched. Install it, and try again." >&2; \
 		exit 2; }
+	@touch $@
 
-.venv/.installed: .venv/pyvenv.cfg pyproject.toml constraints.txt | $(UV)
+.venv/.installed: .venv/.python pyproject.toml constraints.txt | $(UV)
 	$(INSTALL) -e .
 	touch $@
 

@@ -22,7 +22,7 @@ def make(folder, target, version):
 
 def test_the_environment_has_the_python_that_the_project_names(tmp_path):
     version = (ROOT / ".python-version").read_text()
-    assert make(tmp_path, ".venv/pyvenv.cfg", version).returncode == 0
+    assert make(tmp_path, ".venv/.python", version).returncode == 0
     made = subprocess.run([tmp_path / ".venv" / "bin" / "python", "-V"], capture_output=True, text=True)
     assert made.stdout.startswith(f"Python {version.strip()}.")
 
