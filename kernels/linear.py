@@ -1,10 +1,20 @@
 """Linear layers for the packed encoder, one for each device and precision. Each can end in a GELU."""
 
+import os
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from structattack.kernels.encoder import Affine
+
+
+def limit_kernel_cache() -> None:
+    """oneDNN compiles a kernel for each number of tokens, and by default keeps 1,024 of them: over half a gigabyte.
+
+    A batch needs about a dozen, which few later batches can use. oneDNN reads this as it runs its first kernel.
+    """
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
 
 
 def post_op(gelu: bool) -> tuple[str, list[float], str]:

@@ -21,7 +21,7 @@ from structattack.engine.victims.screen import Screen
 from structattack.engine.victims.vocabulary import Forward, Vocabulary
 from structattack.kernels import int8
 from structattack.kernels.encoder import Encoder, attend
-from structattack.kernels.linear import Dense, PackedDense
+from structattack.kernels.linear import Dense, PackedDense, limit_kernel_cache
 from structattack.kernels.precision import true_fp32
 
 _TOLERANCE = 2e-3  # between two fp32 forms of one model, in logits; rounding gives about 2e-5
@@ -34,6 +34,7 @@ Sample = list[list[str]]
 def from_checkpoint(
     checkpoint: Checkpoint, options: VictimOptions, device: torch.device, sample: Sample
 ) -> NeuralVictim:
+    limit_kernel_cache()
     model, vocabulary = checkpoint.model, checkpoint.vocabulary
     sample, pad_id = _usable(sample, vocabulary), vocabulary.tokenizer.pad_token_id
     onednn = device.type == "cpu" and torch.backends.mkldnn.is_available()
@@ -64,6 +65,7 @@ def from_checkpoint(
 def from_export(
     checkpoint: Checkpoint, fingerprint: str, options: VictimOptions, device: torch.device, sample: Sample
 ) -> NeuralVictim:
+    limit_kernel_cache()
     vocabulary = checkpoint.vocabulary
     sample, pad_id = _usable(sample, vocabulary), vocabulary.tokenizer.pad_token_id
     runner = Graph(exported(checkpoint, fingerprint), device, pad_id).runner("ONNX Runtime, fp32")
