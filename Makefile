@@ -5,15 +5,19 @@ BIN := .venv/bin
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 INSTALL := $(UV) pip install -q --compile-bytecode --python .venv -c constraints.txt
 
-.PHONY: demo test gpu-check
+.PHONY: demo test lint pytest gpu-check
 
 demo: .venv/.installed
 	$(BIN)/structattack-batch examples/news.jsonl --out runs/demo --overwrite
 
-test: .venv/.dev structattack
+test: lint pytest
+
+lint: .venv/.dev structattack
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	MYPYPATH=. $(BIN)/mypy -p structattack
+
+pytest: .venv/.dev structattack
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n $(JOBS) --dist loadgroup
 
 # Installs nothing: it runs on the packages that $(PYTHON) has.

@@ -1,5 +1,6 @@
 import functools
 import json
+import os
 from collections import Counter
 
 import pytest
@@ -171,15 +172,19 @@ def expected(corpora):
     path = corpora.parent / "expected" / "wnut17-test-first-300.jsonl"
     if not path.exists():
         pytest.skip("there are no reference verdicts beside the corpora")
-    return [json.loads(line) for line in path.read_text().splitlines()]
+    rows = int(os.environ.get("STRUCTATTACK_REFERENCE_ROWS", 300))
+    return [json.loads(line) for line in path.read_text().splitlines()[:rows]]
 
 
 def test_released_rules_give_the_verdicts_of_the_released_code(corpora, expected, tmp_path):
-    data, options = corpora / "wnut17" / "emerging.test.annotated", RunOptions(str(tmp_path / "run"), limit=300)
+    data, options = (
+        corpora / "wnut17" / "emerging.test.annotated",
+        RunOptions(str(tmp_path / "run"), limit=len(expected)),
+    )
     finished = run(data, attack=AttackOptions(rules="released"), options=options)
     known = {row["index"]: row["released_success"] for row in expected if row["released_success"] is not None}
     found = {row["index"]: row["status"] == "success" for row in read_results(finished.folder)}
-    assert len(known) > 250
+    assert len(known) > 0.8 * len(expected)
     assert {index: found[index] for index in known} == known
     outcome = verify(finished.folder, rows=40)
     assert outcome.examples > 10
@@ -187,7 +192,9 @@ def test_released_rules_give_the_verdicts_of_the_released_code(corpora, expected
 
 
 def test_statuses_of_the_default_victim_on_wnut(corpora, expected, tmp_path):
-    finished = run(corpora / "wnut17" / "emerging.test.annotated", options=RunOptions(str(tmp_path / "run"), limit=300))
+    finished = run(
+        corpora / "wnut17" / "emerging.test.annotated", options=RunOptions(str(tmp_path / "run"), limit=len(expected))
+    )
     statuses = [row["status"] for row in read_results(finished.folder)]
     assert statuses == [row["status"] for row in expected]
     outcome = verify(finished.folder, rows=100)
