@@ -112,6 +112,7 @@ def test_a_steady_victim_resists_and_budgets_hold(substitute):
         assert free["queries"] < 30 or (bound["status"], bound["queries"]) == ("budget", 9)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_rows(chains, substitute, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     options = dataclasses.replace(substitute, references=(HERE + "chain", HERE + "other_chain"))

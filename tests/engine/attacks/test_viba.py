@@ -176,6 +176,7 @@ def expected(corpora):
     return [json.loads(line) for line in path.read_text().splitlines()[:rows]]
 
 
+@pytest.mark.slow
 def test_released_rules_give_the_verdicts_of_the_released_code(corpora, expected, tmp_path):
     data, options = (
         corpora / "wnut17" / "emerging.test.annotated",

@@ -111,6 +111,7 @@ def test_a_signal_while_ray_starts_gives_130_and_leaves_no_process(data, tmp_pat
         wait_for(lambda process=process: all_gone(in_session(process)), seconds=15)
 
 
+@pytest.mark.slow
 def test_a_victim_that_is_slow_to_load_is_waited_for(data, tmp_path, truth, monkeypatch):
     monkeypatch.setattr("structattack.engine.runtime.ray_pool._LOADING_SECONDS", 0)
     (tmp_path / "sleepy.py").write_text("import time\nfrom tests.support.taggers import moody\ntime.sleep(2)\n")
@@ -128,6 +129,7 @@ def test_a_killed_actor_is_replaced(data, tmp_path, truth):
     assert list(read_results(out)) == truth
 
 
+@pytest.mark.slow
 def test_a_row_that_kills_its_worker_is_isolated(data, tmp_path, truth):
     write_rows(data, [*ROWS[:15], {"tokens": ["POISON"], "id": "p"}, *ROWS[16:40]])
     run(data, VictimOptions("tests.support.taggers:crashing"), options=RunOptions(str(tmp_path / "run"), workers=1))
@@ -138,6 +140,7 @@ def test_a_row_that_kills_its_worker_is_isolated(data, tmp_path, truth):
     assert rows == truth[:15] + truth[16:40]
 
 
+@pytest.mark.slow
 def test_a_neural_victim_gives_the_same_rows_on_workers(data, tmp_path, tiny):
     run(data, VictimOptions(tiny("roberta")), options=RunOptions(str(tmp_path / "run"), workers=2, limit=300))
     assert list(read_results(tmp_path / "run")) == list(attack(ROWS[:300], tiny("roberta")))

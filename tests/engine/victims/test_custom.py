@@ -60,7 +60,7 @@ def test_spacy_rules_get_every_word():
     assert list(predict([["", "Brask", "Holdings", "a b"]], nlp)) == [["O", "B-ORG", "I-ORG", "O"]]
 
 
-@pytest.mark.parametrize("workers", [None, 1])
+@pytest.mark.parametrize("workers", [None, pytest.param(1, marks=pytest.mark.slow)])
 def test_spacys_english_pipeline(tmp_path, workers):
     pytest.importorskip("en_core_web_sm")
     finished = run(NEWS, VictimOptions("spacy:en_core_web_sm"), options=RunOptions(str(tmp_path), workers=workers))

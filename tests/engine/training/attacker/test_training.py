@@ -68,6 +68,7 @@ def test_the_reward_rises_in_process(attacker):
     assert (attacker / "log.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_the_reward_rises_on_ray_though_a_worker_is_killed(text, quick, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     notes = []
